@@ -1,0 +1,169 @@
+//! Counts a fleet's nodes into cohorts in one pass, and names sets of them. Nothing after this sees single nodes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::{self, Display};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::fleet::{Class, Fleet};
+use crate::node::{Labels, NodeId, Profile};
+use crate::selector::{Fact, Key, Requirement, Selector, Test};
+use crate::time::{Period, Timestamp};
+
+const SAMPLE_SIZE: usize = 10;
+/// A longer list is no help to a reader, and would grow with the fleet.
+const MAX_SELECTOR_VALUES: usize = 24;
+
+/// Some nodes, described in a size that does not grow with the fleet.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct NodeSet {
+    /// How many nodes.
+    pub count: u64,
+    /// The first ten ids at most.
+    pub sample: Vec<NodeId>,
+    /// Lists exactly these nodes at `/nodes`; null where there is no such selector.
+    pub selector: Option<String>,
+}
+
+impl Display for NodeSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let more = if self.count > self.sample.len() as u64 { ", …" } else { "" };
+        match self.count {
+            0 => f.write_str("no nodes"),
+            1 => write!(f, "1 node: {}", self.sample.iter().join(", ")),
+            count => write!(f, "{count} nodes: {}{more}", self.sample.iter().join(", ")),
+        }
+    }
+}
+
+/// What sets nodes of one class apart in a plan.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Standing<'a> {
+    ignore_label: Option<&'a str>,
+    pub(crate) silent: bool,
+    /// Silent for longer than the query's `seen_within`.
+    pub(crate) unseen: bool,
+}
+
+impl Standing<'_> {
+    pub(crate) fn is_ignored(self) -> bool {
+        self.ignore_label.is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    }
+}
+
+/// Nodes of one class and standing.
+pub(crate) struct Cohort<'a> {
+    class: &'a Class,
+    pub(crate) standing: Standing<'a>,
+    pub(crate) count: u64,
+    sample: Vec<&'a NodeId>,
+}
+
+impl<'a> Cohort<'a> {
+    pub(crate) fn profile(&self) -> &'a Profile {
+        &self.class.profile
+    }
+
+    fn values(&self, key: &Key) -> Vec<&'a str> {
+        match key {
+            Key::Fact(fact) => self.class.facts.values(*fact).collect(),
+            _ => self.standing.ignore_label.into_iter().collect(),
+        }
+    }
+}
+
+/// An index into a census.
+pub(crate) type CohortId = usize;
+
+/// The nodes that a selector chooses, in an order that does not depend on how they were added.
+pub(crate) struct Census<'a> {
+    selector: Option<&'a Selector>,
+    pub(crate) cohorts: Vec<Cohort<'a>>,
+}
+
+impl<'a> Census<'a> {
+    pub(crate) fn take(
+        fleet: &'a Fleet,
+        selector: Option<&'a Selector>,
+        seen_within: Option<Period>,
+        now: Timestamp,
+    ) -> Self {
+        let mut cohorts = HashMap::new();
+        for (id, member) in fleet.matching(selector, Bound::Unbounded) {
+            let standing = Standing {
+                ignore_label: member.labels.get(Labels::IGNORE).map(|value| value.as_str()),
+                silent: member.is_silent_for(Period::SILENCE, now),
+                unseen: seen_within.is_some_and(|period| member.is_silent_for(period, now)),
+            };
+            let new = || Cohort { class: &member.class, standing, count: 0, sample: Vec::new() };
+            let cohort = cohorts.entry((Arc::as_ptr(&member.class), standing)).or_insert_with(new);
+            cohort.count += 1;
+            if cohort.sample.len() < SAMPLE_SIZE {
+                cohort.sample.push(id);
+            }
+        }
+        let cohorts = cohorts.into_values().sorted_by_key(|c| (c.profile(), c.standing)).collect();
+        Self { selector, cohorts }
+    }
+
+    pub(crate) fn nodes(&self, chosen: &BTreeSet<CohortId>) -> NodeSet {
+        let inside: Vec<_> = chosen.iter().map(|id| &self.cohorts[*id]).collect();
+        let outside = self.cohorts.iter().enumerate().filter(|(id, _)| !chosen.contains(id));
+        let outside = outside.map(|(_, cohort)| cohort).collect();
+        let count = inside.iter().map(|cohort| cohort.count).sum();
+        let sample: Vec<NodeId> = inside
+            .iter()
+            .flat_map(|cohort| &cohort.sample)
+            .k_smallest(SAMPLE_SIZE)
+            .map(|id| (*id).clone())
+            .collect();
+        let by_id = || {
+            let ids = sample.iter().map(NodeId::to_string).collect();
+            (count == sample.len() as u64)
+                .then(|| Selector(vec![Requirement { key: Key::Id, test: Test::In(ids) }]))
+        };
+        let selector = (count > 0).then(|| self.describe(&inside, outside).or_else(by_id)).flatten();
+        NodeSet { count, selector: selector.map(|selector| selector.to_string()), sample }
+    }
+
+    /// A selector that every cohort `inside` meets and none `outside` does.
+    fn describe(&self, inside: &[&Cohort], mut outside: Vec<&Cohort>) -> Option<Selector> {
+        let mut selector = self.selector.cloned().unwrap_or_default();
+        let keys = Fact::ALL.into_iter().map(Key::Fact).chain(Labels::IGNORE.parse().map(Key::Label));
+        for key in keys {
+            // An empty selector would be right for a whole fleet, but reads like none.
+            if outside.is_empty() && !selector.is_empty() {
+                break;
+            }
+            let ours: Vec<_> = inside.iter().map(|cohort| cohort.values(&key)).unique().collect();
+            let any: BTreeSet<_> = ours.iter().flatten().copied().collect();
+            let in_all = any.iter().filter(|value| ours.iter().all(|values| values.contains(value)));
+            let theirs: BTreeSet<_> = outside.iter().flat_map(|cohort| cohort.values(&key)).collect();
+            let tests = in_all.map(|value| Test::In(vec![(*value).to_owned()])).chain([
+                Test::In(any.iter().map(|value| (*value).to_owned()).collect()),
+                Test::Absent,
+                Test::NotIn(theirs.difference(&any).map(|value| (*value).to_owned()).collect()),
+            ]);
+            for test in tests {
+                if matches!(&test, Test::In(list) | Test::NotIn(list) if !(1..=MAX_SELECTOR_VALUES).contains(&list.len()))
+                {
+                    continue;
+                }
+                let requirement = Requirement { key: key.clone(), test };
+                if ours.iter().all(|values| requirement.accepts(values.iter().copied())) {
+                    let before = outside.len();
+                    outside.retain(|cohort| requirement.accepts(cohort.values(&key)));
+                    if outside.len() < before || (before == 0 && selector.is_empty()) {
+                        selector.0.push(requirement);
+                    }
+                }
+            }
+        }
+        outside.is_empty().then_some(selector)
+    }
+}

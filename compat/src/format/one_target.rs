@@ -1,0 +1,91 @@
+//! The dialects that emit one PTX for all devices.
+
+use itertools::Itertools;
+
+use super::{Format, Refusal, Writer};
+use crate::plan::{Build, Features, Group, common_ptx};
+use crate::tables::tables;
+use crate::target::PtxTarget;
+use crate::version::{Llvm, PtxIsa};
+
+pub(super) fn write(writer: &mut Writer, format: Format, build: &Build) -> Result<String, Refusal> {
+    if format == Format::Nvrtc {
+        check_nvrtc(writer, build)?;
+        // NVRTC is no LLVM release, whatever the query says of the rest of the build.
+        let (target, _) = one_ptx(writer, build, None)?;
+        return Ok(format!("--gpu-architecture={target}"));
+    }
+    // llc only warns of a processor or ISA that it lacks, and then writes nonsense, so one that no LLVM has is
+    // never named.
+    let (PtxTarget(target), isa) = one_ptx(writer, build, writer.query.llvm.or(tables().newest_llvm()))?;
+    if writer.query.llvm.is_none() {
+        let for_isa = tables().isa(isa).and_then(|row| row.first_llvm);
+        if let Some(needed) = for_isa.max(tables().target(target).and_then(|row| row.first_llvm)) {
+            writer.warn(
+                "llvm_assumed",
+                format!("These flags need LLVM {needed} or later; state yours with llvm"),
+            );
+        }
+    }
+    let isa = format!("+ptx{}{}", isa.major, isa.minor);
+    Ok(match format {
+        Format::Rustc => format!("-Ctarget-cpu={target} -Ctarget-feature={isa}"),
+        _ => format!("-march=nvptx64 -mcpu={target} -mattr={isa}"),
+    })
+}
+
+fn one_ptx(writer: &Writer, build: &Build, llvm: Option<Llvm>) -> Result<(PtxTarget, PtxIsa), Refusal> {
+    let query = writer.query;
+    let mut devices =
+        build.groups.iter().filter_map(|g| Some((g.capability.nvidia()?, g.driver_cuda))).collect_vec();
+    // `portable_ptx` also reaches nodes that no cubin build covers, so stay within it unless one build was picked.
+    if let Some(portable) = writer.plan.portable_ptx
+        && query.build.is_none()
+        && query.features() == Features::Baseline
+    {
+        let level = portable.isa.and_then(|isa| tables().isa(isa)).map(|row| row.first_toolkit);
+        devices.push((portable.target.0.capability, level));
+    }
+    let ptx = common_ptx(&devices, query.toolkit, llvm, query.features());
+    ptx.and_then(|ptx| Some((ptx.target, ptx.isa?))).ok_or_else(|| {
+        let unknown = describe(build.groups.iter().filter(|group| group.driver_cuda.is_none()));
+        let all = describe(build.groups.iter());
+        let detail = if !unknown.is_empty() {
+            format!("An unknown driver is not trusted with PTX: {unknown}. Report it, or narrow the selector.")
+        } else if query.features() == Features::Baseline {
+            format!("No one PTX suits these tools and {all}. Narrow the selector, or change toolkit or llvm.")
+        } else {
+            format!("No one target has the features asked for on {all}. Narrow the selector, or use features=baseline.")
+        };
+        Refusal::new("no_portable_ptx", detail)
+    })
+}
+
+/// NVRTC always writes its own toolkit's ISA.
+fn check_nvrtc(writer: &Writer, build: &Build) -> Result<(), Refusal> {
+    let Some(toolkit) = writer.query.toolkit else {
+        let detail =
+            "NVRTC cannot lower its PTX ISA, so the format nvrtc needs toolkit: the version of your NVRTC.";
+        return Err(Refusal::new("toolkit_required", detail));
+    };
+    let isa = tables().highest_isa(toolkit.level(), None).filter(|_| tables().knows_level(toolkit.level()));
+    let reads =
+        |level| toolkit.level() <= level || (isa.is_some() && isa <= tables().highest_isa(level, None));
+    let too_old =
+        describe(build.groups.iter().filter(|group| group.driver_cuda.is_some_and(|level| !reads(level))));
+    if too_old.is_empty() {
+        return Ok(());
+    }
+    let detail = format!(
+        "Some drivers cannot read the PTX of NVRTC {toolkit}: {too_old}. Use an older toolkit, or upgrade them."
+    );
+    Err(Refusal::new("ptx_too_new", detail))
+}
+
+fn describe<'a>(groups: impl Iterator<Item = &'a Group>) -> String {
+    let describe = |group: &Group| match group.driver_cuda {
+        Some(level) => format!("{} under CUDA {level} ({})", group.capability, group.nodes),
+        None => format!("{} ({})", group.capability, group.nodes),
+    };
+    groups.map(describe).join("; ")
+}

@@ -1,0 +1,57 @@
+//! Which CUDA targets and PTX run on which GPUs and drivers, and what to build for a fleet of them.
+//!
+//! The crate is pure: it does no I/O and reads no clock.
+//!
+//! ```
+//! use gpufleet_compat::{Fleet, Format, Inventory, PlanQuery, Timestamp};
+//!
+//! let inventory: Inventory = gpufleet_compat::from_json(br#"{"nodes": [
+//!     {"id": "v1", "driver": {"version": "535.183.01"}, "devices": [{"capability": "7.0"}]},
+//!     {"id": "h1", "driver": {"version": "580.178.04"}, "devices": [{"capability": "9.0"}]}
+//! ]}"#)?;
+//! let query = PlanQuery::default();
+//! let plan = Fleet::from(&inventory).plan(&query, Timestamp::default());
+//! assert_eq!(plan.render(Format::Cmake, &query)?.text, "70-real;90-real;90-virtual");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod amd;
+mod census;
+mod fleet;
+mod format;
+mod json;
+mod load;
+mod node;
+mod plan;
+mod selector;
+mod summary;
+mod support;
+mod tables;
+mod target;
+mod time;
+mod value;
+mod version;
+mod what_if;
+
+pub use amd::AmdTarget;
+pub use census::NodeSet;
+pub use fleet::{Fleet, NodeFilter};
+pub use format::{Format, Refusal, Rendered};
+pub use json::{JsonError, from_json};
+pub use load::{CudaDriver, Image, LoadError, Loaded, Runs, load};
+pub use node::{
+    Device, Driver, Host, HostArch, Inventory, LabelKey, LabelValue, Labels, Library, Node, NodeId, Problem,
+    Profile, Report, Text,
+};
+pub use plan::{
+    Advice, Build, BuildOutline, Coverage, Features, Finding, Group, HostCompilers, Limit, Outline, Plan,
+    PlanQuery, PtxChoice, ToolkitRange,
+};
+pub use selector::Selector;
+pub use summary::{CapabilityCount, DriverCount, Summary};
+pub use support::{Support, TargetSupport};
+pub use target::{AnyTarget, Capability, GpuCapability, Ptx, PtxTarget, Suffix, Target, Vendor};
+pub use time::{Period, Timestamp};
+pub use value::ParseError;
+pub use version::{CudaLevel, DriverVersion, LibraryVersion, Llvm, PtxIsa, Toolkit};
+pub use what_if::{AssumedDriver, WhatIf, WhatIfError};

@@ -1,0 +1,133 @@
+//! Labels: the operator's own way to group nodes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use super::names::{checked_string, is_name};
+use crate::value::{ParseError, text_value};
+
+checked_string! {
+    /// A label's key: up to 317 letters, digits and `.`, `_`, `-`, `/`.
+    LabelKey, "pool"
+}
+
+impl FromStr for LabelKey {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let key = text.trim();
+        // Whole prefixes are reserved so that `gpu.capabilty!=7.0` is an error, not a test that every node passes.
+        let lower = key.to_ascii_lowercase();
+        let reserved = lower == "id"
+            || (!key.contains('/') && ["gpu.", "driver.", "host."].iter().any(|p| lower.starts_with(p)));
+        if reserved {
+            let expected = "a label key: id and keys that start with gpu., driver. or host. are kept for \
+                the facts id, gpu.capability, gpu.name, gpu.vendor, driver.version, driver.cuda and host.arch";
+            Err(ParseError::new(text, expected))
+        } else if is_name(key, 317, "._-/") {
+            Ok(Self(key.into()))
+        } else {
+            Err(ParseError::new(text, "a label key: use up to 317 letters, digits and . _ - /"))
+        }
+    }
+}
+
+checked_string! {
+    /// A label's value: up to 256 characters on one line.
+    LabelValue, "train"
+}
+
+impl FromStr for LabelValue {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let value = text.trim();
+        if value.chars().count() <= 256 && !value.contains(char::is_control) {
+            Ok(Self(value.into()))
+        } else {
+            Err(ParseError::new(
+                text,
+                "a label value: use up to 256 characters, with no NUL or other control",
+            ))
+        }
+    }
+}
+
+/// Up to 256 labels. `gpufleet/ignore`, with any value but `false`, sets the node aside.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, ToSchema)]
+#[schema(value_type = BTreeMap<String, LabelValue>)]
+pub struct Labels(BTreeMap<LabelKey, LabelValue>);
+
+impl Labels {
+    /// The most labels that a node can have.
+    pub const MAX: usize = 256;
+
+    pub(crate) const IGNORE: &str = "gpufleet/ignore";
+
+    /// Reads `KEY=VALUE`, as typed on a command line.
+    pub fn parse_pair(text: &str) -> Result<(LabelKey, LabelValue), ParseError> {
+        let (key, value) =
+            text.split_once('=').ok_or_else(|| ParseError::new(text, "a label as KEY=VALUE"))?;
+        Ok((key.parse()?, value.parse()?))
+    }
+
+    /// The value of a label.
+    pub fn get(&self, key: &str) -> Option<&LabelValue> {
+        self.0.get(key)
+    }
+
+    /// Removes a label.
+    pub fn remove(&mut self, key: &LabelKey) {
+        self.0.remove(key);
+    }
+
+    /// The labels, by key.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&LabelKey, &LabelValue)> {
+        self.0.iter()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Extend<(LabelKey, LabelValue)> for Labels {
+    fn extend<I: IntoIterator<Item = (LabelKey, LabelValue)>>(&mut self, labels: I) {
+        self.0.extend(labels);
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(LabelsVisitor)
+    }
+}
+
+struct LabelsVisitor;
+
+impl<'de> Visitor<'de> for LabelsVisitor {
+    type Value = Labels;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of labels")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
+        let mut labels = BTreeMap::new();
+        while let Some((key, value)) = map.next_entry::<LabelKey, _>()? {
+            if labels.insert(key.clone(), value).is_some() {
+                return Err(A::Error::custom(format!("the label {key} is given twice")));
+            }
+            if labels.len() > Labels::MAX {
+                return Err(A::Error::custom(format!("over the limit of {} labels", Labels::MAX)));
+            }
+        }
+        Ok(Labels(labels))
+    }
+}

@@ -1,0 +1,148 @@
+//! Selectors in Kubernetes' syntax, over labels and over facts of the hardware.
+
+mod fact;
+mod parse;
+
+use std::cmp::Ordering;
+use std::fmt::{self, Display};
+
+use itertools::Itertools;
+
+pub(crate) use self::fact::{Fact, Facts};
+use crate::node::{LabelKey, Labels, NodeId};
+use crate::value::text_value;
+use crate::version::numbers;
+
+/// Chooses nodes: `pool=train,zone in (a,b),!spot`. The empty selector chooses all.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Selector(pub(crate) Vec<Requirement>);
+
+text_value!(
+    Selector,
+    "Kubernetes' selector syntax (`=`, `!=`, `in`, `notin`, `key`, `!key`, and `<`, `<=`, `>`, `>=` for numbers \
+     and versions) over labels and the keys `id`, `gpu.capability`, `gpu.name`, `gpu.vendor`, `driver.version`, \
+     `driver.cuda` and `host.arch`. Values may be quoted. A `gpu.` key matches on any device.",
+    "pool=train"
+);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Requirement {
+    pub(crate) key: Key,
+    pub(crate) test: Test,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Key {
+    Id,
+    Label(LabelKey),
+    Fact(Fact),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Test {
+    Exists,
+    Absent,
+    In(Vec<String>),
+    /// The exact opposite of `In`, so that the two split a fleet.
+    NotIn(Vec<String>),
+    Compare {
+        order: Ordering,
+        or_equal: bool,
+        bound: Vec<u32>,
+    },
+}
+
+impl Selector {
+    /// Whether it chooses every node.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The requirements that all nodes of a class meet or fail alike.
+    pub(crate) fn accepts_facts(&self, facts: &Facts) -> bool {
+        self.0.iter().all(|requirement| match requirement.key {
+            Key::Fact(fact) => requirement.accepts(facts.values(fact)),
+            _ => true,
+        })
+    }
+
+    /// The other requirements.
+    pub(crate) fn accepts_node(&self, id: &NodeId, labels: &Labels) -> bool {
+        self.0.iter().all(|requirement| match &requirement.key {
+            Key::Id => requirement.accepts([id.as_str()]),
+            Key::Label(key) => requirement.accepts(labels.get(key.as_str()).map(|value| value.as_str())),
+            Key::Fact(_) => true,
+        })
+    }
+}
+
+/// Compares as far as `bound` goes, so that 535.183.01 equals the branch 535.
+fn compare(value: &str, bound: &[u32]) -> Option<Ordering> {
+    let mut value = numbers(value)?;
+    value.resize(bound.len(), 0);
+    Some(value.as_slice().cmp(bound))
+}
+
+impl Requirement {
+    /// Whether a node with these values for the key meets it.
+    pub(crate) fn accepts<'a>(&self, values: impl IntoIterator<Item = &'a str>) -> bool {
+        let mut values = values.into_iter();
+        let listed = |list: &[String], value| list.iter().any(|wanted| self.equals(value, wanted));
+        match &self.test {
+            Test::Exists => values.next().is_some(),
+            Test::Absent => values.next().is_none(),
+            Test::In(list) => values.any(|value| listed(list, value)),
+            Test::NotIn(list) => !values.any(|value| listed(list, value)),
+            Test::Compare { order, or_equal, bound } => values
+                .filter_map(|value| compare(value, bound))
+                .any(|found| found == *order || (*or_equal && found.is_eq())),
+        }
+    }
+
+    fn equals(&self, value: &str, wanted: &str) -> bool {
+        match self.key {
+            Key::Fact(Fact::DriverVersion) => {
+                numbers(wanted).and_then(|wanted| compare(value, &wanted)) == Some(Ordering::Equal)
+            }
+            Key::Fact(Fact::GpuName) => value.eq_ignore_ascii_case(wanted),
+            _ => value == wanted,
+        }
+    }
+}
+
+fn quoted(value: &str) -> String {
+    if !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "._-:/".contains(c)) {
+        value.to_owned()
+    } else {
+        format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""))
+    }
+}
+
+impl Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = match &self.key {
+            Key::Id => "id",
+            Key::Label(key) => key.as_str(),
+            Key::Fact(fact) => fact.key(),
+        };
+        let list = |values: &[String]| values.iter().map(|value| quoted(value)).join(",");
+        match &self.test {
+            Test::Exists => f.write_str(key),
+            Test::Absent => write!(f, "!{key}"),
+            Test::In(values) if values.len() == 1 => write!(f, "{key}={}", list(values)),
+            Test::In(values) => write!(f, "{key} in ({})", list(values)),
+            Test::NotIn(values) if values.len() == 1 => write!(f, "{key}!={}", list(values)),
+            Test::NotIn(values) => write!(f, "{key} notin ({})", list(values)),
+            Test::Compare { order, or_equal, bound } => {
+                let sign = if order.is_lt() { "<" } else { ">" };
+                write!(f, "{key}{sign}{}{}", if *or_equal { "=" } else { "" }, bound.iter().join("."))
+            }
+        }
+    }
+}
+
+impl Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().join(","))
+    }
+}

@@ -1,0 +1,121 @@
+//! Imagined fleets: nodes not yet bought, nodes dropped, drivers not yet rolled out.
+
+use std::ops::Bound;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::fleet::{Fleet, Member};
+use crate::load::CudaDriver;
+use crate::node::{Inventory, Node, NodeId, Profile};
+use crate::plan::{Plan, PlanQuery};
+use crate::selector::Selector;
+use crate::target::{GpuCapability, Vendor};
+use crate::time::Timestamp;
+use crate::version::{CudaLevel, DriverVersion};
+
+/// Changes to imagine. They apply in this order: `inventory`, `drop`, `add`, `assume`. Nothing is stored.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "a what-if: an object with `inventory`, `drop`, `add` or `assume`")]
+#[non_exhaustive]
+pub struct WhatIf {
+    /// Start from these nodes instead of the stored ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Inventory>,
+    /// Leave out the nodes that match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drop: Option<Selector>,
+    /// Nodes to add, under ids that the fleet does not have.
+    #[serde(default)]
+    pub add: Vec<Node>,
+    /// Up to 16 drivers to assume; a later one sees the earlier ones applied.
+    #[serde(default)]
+    pub assume: Vec<AssumedDriver>,
+}
+
+/// A driver to assume on some NVIDIA nodes. It needs `version`, `cuda` or both.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AssumedDriver {
+    /// Which nodes; all when absent.
+    pub selector: Option<Selector>,
+    /// The driver's version.
+    pub version: Option<DriverVersion>,
+    /// The newest CUDA that it provides; when absent, it follows from `version`.
+    pub cuda: Option<CudaLevel>,
+}
+
+/// A change that cannot be what was meant.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct WhatIfError(String);
+
+impl WhatIf {
+    const MAX_ASSUMED: usize = 16;
+
+    /// The plan for `fleet` with these changes.
+    pub fn plan(&self, fleet: Fleet, query: &PlanQuery, now: Timestamp) -> Result<Plan, WhatIfError> {
+        if self.assume.len() > Self::MAX_ASSUMED {
+            return Err(WhatIfError(format!("assume: over the limit of {} entries", Self::MAX_ASSUMED)));
+        }
+        let (mut fleet, now) = match &self.inventory {
+            Some(inventory) => (Fleet::from(inventory), inventory.exported_at.unwrap_or(now)),
+            None => (fleet, now),
+        };
+        if let Some(selector) = &self.drop {
+            for (id, _) in chosen(&fleet, "drop", selector)? {
+                fleet.remove(&id);
+            }
+        }
+        for node in &self.add {
+            if fleet.members.contains_key(&node.id) {
+                let id = &node.id;
+                return Err(WhatIfError(format!(
+                    "add: the fleet has a node {id} already; drop it or use another id"
+                )));
+            }
+            fleet.insert_node(node);
+        }
+        for assumed in &self.assume {
+            let driver = CudaDriver::new(assumed.version.as_ref(), assumed.cuda).ok_or_else(|| {
+                WhatIfError(
+                    "assume: give a driver `version` from 384 on, such as 580.65.06, or `cuda`".into(),
+                )
+            })?;
+            for (id, member) in chosen(&fleet, "assume", &assumed.selector.clone().unwrap_or_default())? {
+                if member.class.profile.may_have_gpu(Some(Vendor::Nvidia)) {
+                    let profile = with_driver(&member.class.profile, assumed, &driver);
+                    fleet.insert(id, &profile, &member.labels, member.last_seen);
+                }
+            }
+        }
+        Ok(fleet.plan(query, now))
+    }
+}
+
+/// A selector that matches nothing is refused: the unchanged plan would pass for the answer.
+fn chosen(fleet: &Fleet, field: &str, selector: &Selector) -> Result<Vec<(NodeId, Member)>, WhatIfError> {
+    let nodes = fleet.matching(Some(selector), Bound::Unbounded);
+    let nodes: Vec<_> = nodes.map(|(id, member)| (id.clone(), member.clone())).collect();
+    if nodes.is_empty() {
+        return Err(WhatIfError(format!("{field}: the selector {:?} matches no node", selector.to_string())));
+    }
+    Ok(nodes)
+}
+
+fn with_driver(profile: &Profile, assumed: &AssumedDriver, driver: &CudaDriver) -> Profile {
+    let mut profile = Profile {
+        driver_version: assumed.version.clone(),
+        driver_cuda: assumed.cuda,
+        driver_assumed: true,
+        ..profile.clone()
+    };
+    for gpus in &mut profile.gpus {
+        if let Some(GpuCapability::Nvidia(capability)) = &mut gpus.capability {
+            *capability = driver.name_for(*capability);
+        }
+    }
+    profile.gpus.sort();
+    profile
+}

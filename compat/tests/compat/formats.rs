@@ -1,0 +1,177 @@
+use gpufleet_compat::{Format, Refusal, Rendered};
+use serde_json::{Value, json};
+
+use crate::{node, plan, read, strings};
+
+fn render(nodes: &[Value], query: Value, format: &str) -> Result<Rendered, Refusal> {
+    plan(nodes, query.clone()).render(format.parse().unwrap(), &read(&query))
+}
+
+/// One node on driver 580 for each capability.
+fn on_580(capabilities: &str) -> Vec<Value> {
+    capabilities.split(' ').map(|c| node(&format!("n{c}"), c, "580.178.04")).collect()
+}
+
+fn check(nodes: &[Value], query: Value, expected: &[(&str, &str)]) {
+    for (format, expected) in expected {
+        let outcome = render(nodes, query.clone(), format);
+        assert_eq!(
+            outcome.map_or_else(|refusal| refusal.code.to_owned(), |rendered| rendered.text),
+            *expected,
+            "{format}"
+        );
+    }
+}
+
+#[test]
+fn a_plain_build_in_every_dialect() {
+    let nvcc = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_120,code=sm_120 \
+                -gencode=arch=compute_120,code=compute_120";
+    let expected = [
+        ("nvcc", nvcc),
+        ("cmake", "80-real;120-real;120-virtual"),
+        ("torch", "8.0;12.0+PTX"),
+        ("xla", "sm_80,compute_120"),
+        ("bazel", "compute_80:sm_80;compute_120:sm_120,compute_120"),
+        ("paddle", "-DCUDA_ARCH_NAME=Manual -DCUDA_ARCH_BIN=80;120"),
+        ("cupy", "arch=compute_80,code=sm_80;arch=compute_120,code=sm_120;arch=compute_120,code=compute_120"),
+        ("clang", "--offload-arch=sm_80,sm_120 --no-cuda-include-ptx=all --cuda-include-ptx=sm_120"),
+        ("llc", "-march=nvptx64 -mcpu=sm_80 -mattr=+ptx87"),
+        ("rustc", "-Ctarget-cpu=sm_80 -Ctarget-feature=+ptx87"),
+        ("nvrtc", "--gpu-architecture=compute_80"),
+        ("spack", "cuda_arch=80,120"),
+        ("nix", r#"[ "8.0" "12.0" ]"#),
+        ("hip", "wrong_vendor"),
+    ];
+    check(&on_580("8.0 12.0"), json!({"toolkit": "12.8"}), &expected);
+    let amd = [
+        ("hip", "gfx90a;gfx942"),
+        ("hipcc", "--offload-arch=gfx90a --offload-arch=gfx942"),
+        ("torch", "9.0+PTX"),
+    ];
+    check(&on_580("gfx942 gfx90a 9.0"), json!({}), &amd);
+}
+
+#[test]
+fn plain_ptx_never_rides_on_a_suffixed_entry() {
+    let expected = [
+        ("cmake", "80-real;90a-real;90-virtual"),
+        ("torch", "8.0;9.0+PTX;9.0a"),
+        ("xla", "sm_80,compute_90,sm_90a"),
+        ("bazel", "compute_80:sm_80;compute_90:compute_90;compute_90a:sm_90a"),
+        ("clang", "--offload-arch=sm_80,sm_90,sm_90a --no-cuda-include-ptx=all --cuda-include-ptx=sm_90"),
+        ("spack", "cuda_arch=80,90,90a"),
+        ("nix", r#"[ "8.0" "9.0a" "9.0" ]"#),
+        ("paddle", "target_unspellable"),
+        ("llc", "no_portable_ptx"),
+    ];
+    check(&on_580("8.0 9.0"), json!({"features": "arch", "ptx": "highest"}), &expected);
+}
+
+#[test]
+fn a_family_becomes_its_members_where_f_cannot_be_written() {
+    let query = json!({"features": "family", "coverage": "minimal"});
+    let expected = [
+        ("cmake", "100f-real"),
+        ("spack", "cuda_arch=100f"),
+        ("torch", "10.0a;10.3a"),
+        ("xla", "sm_100a,sm_103a"),
+        ("llc", "-march=nvptx64 -mcpu=sm_100f -mattr=+ptx90"),
+    ];
+    check(&on_580("10.0 10.3"), query.clone(), &expected);
+    let torch = render(&on_580("10.0 10.3"), query.clone(), "torch").unwrap();
+    assert_eq!(torch.warnings[0].code, "family_expanded");
+    // CUDA 13.0 reaches Rubin through sm_100f, but has no sm_107a.
+    check(&on_580("10.0 10.7"), query, &[("cmake", "100f-real"), ("torch", "target_unspellable")]);
+
+    let with_ptx = json!({"features": "family", "ptx": "highest"});
+    let expected = [("spack", "cuda_arch=100f,120,120a"), ("nix", r#"[ "10.0f" "12.0a" "12.0" ]"#)];
+    check(&on_580("10.0 12.0"), with_ptx, &expected);
+}
+
+#[test]
+fn what_a_tool_cannot_name_is_refused() {
+    let refused = |format| [(format, "target_unspellable")];
+    check(&[node("thor", "10.1", "570.26")], json!({}), &[refused("torch"), refused("env")].concat());
+    check(&[node("rubin", "10.7", "615.20")], json!({}), &[refused("bazel"), refused("spack")].concat());
+    check(&on_580("9.0 13.0"), json!({}), &[("paddle", "target_unspellable"), ("nix", r#"[ "9.0" ]"#)]);
+    check(
+        &[node("fermi", "2.1", "390.46")],
+        json!({"ptx": "none"}),
+        &[("nvcc", "-gencode=arch=compute_20,code=sm_21")],
+    );
+}
+
+#[test]
+fn one_target_formats_name_only_what_their_tool_and_every_driver_know() {
+    let rubin = [node("rubin", "10.7", "620.10")];
+    check(
+        &rubin,
+        json!({}),
+        &[("llc", "-march=nvptx64 -mcpu=sm_103 -mattr=+ptx93"), ("nvrtc", "toolkit_required")],
+    );
+    check(&rubin, json!({"llvm": "18"}), &[("llc", "-march=nvptx64 -mcpu=sm_90 -mattr=+ptx83")]);
+    check(&on_580("9.0"), json!({"toolkit": "13.1"}), &[("nvrtc", "ptx_too_new")]);
+    check(&[node("n", "9.0", "")], json!({"toolkit": "12.8"}), &[("llc", "no_portable_ptx")]);
+    let one_uncovered = [node("a", "8.0", "575.57.08"), node("h", "9.0", "580.178.04")];
+    let query = json!({"toolkit": "13.0", "allow_incomplete": true});
+    check(&one_uncovered, query, &[("llc", "-march=nvptx64 -mcpu=sm_80 -mattr=+ptx88")]);
+}
+
+#[test]
+fn every_format_refuses_a_plan_that_leaves_a_node_out() {
+    for format in Format::WORDS {
+        let refusal = render(&on_580("7.0 9.0 gfx942"), json!({"toolkit": "13.0"}), format).unwrap_err();
+        assert_eq!(refusal.code, "plan_incomplete");
+        assert!(refusal.detail.contains("n7.0") && refusal.detail.contains("allow_incomplete"), "{refusal}");
+        assert_eq!(render(&[], json!({"allow_incomplete": true}), format).unwrap_err().code, "no_nodes");
+    }
+    let allowed =
+        render(&on_580("7.0 9.0"), json!({"toolkit": "13.0", "allow_incomplete": true}), "torch").unwrap();
+    assert_eq!((allowed.text.as_str(), allowed.warnings[0].code.as_str()), ("9.0+PTX", "device_dropped"));
+    check(
+        &on_580("7.0"),
+        json!({"toolkit": "13.0", "allow_incomplete": true}),
+        &[("nvcc", "plan_incomplete")],
+    );
+}
+
+#[test]
+fn several_builds_need_a_name_or_a_matrix() {
+    let nodes = [node("k", "3.7", "470.256.02"), node("b", "10.0", "580.178.04"), node("m", "gfx942", "")];
+    let refusal = render(&nodes, json!({}), "cmake").unwrap_err();
+    assert_eq!(refusal.code, "several_builds");
+    assert!(
+        refusal.detail.contains("build=NAME") && refusal.detail.contains("nvidia-x86_64-cuda11"),
+        "{refusal}"
+    );
+    check(&nodes, json!({"build": "nvidia-x86_64-cuda11"}), &[("cmake", "37-real;37-virtual")]);
+    check(&nodes, json!({"build": "nvidia"}), &[("cmake", "unknown_build")]);
+
+    let matrix: Value =
+        serde_json::from_str(&render(&nodes, json!({}), "github-matrix").unwrap().text).unwrap();
+    let column = |key: &str| {
+        matrix["include"].as_array().unwrap().iter().map(|entry| entry[key].clone()).collect::<Value>()
+    };
+    assert_eq!(column("toolkit"), json!(["13.0", "11.4", ""]));
+    assert_eq!(column("torch"), json!(["10.0+PTX", "3.7+PTX", null]));
+    assert_eq!(column("hip"), json!([null, null, "gfx942"]));
+}
+
+#[test]
+fn the_environment_caps_package_resolvers_at_the_toolkit() {
+    let nodes = on_580("7.0");
+    let unquoted = render(&nodes, json!({}), "github-env").unwrap().text;
+    let expected = [
+        "GPUFLEET_TOOLKIT=12.9",
+        &format!("GPUFLEET_DIGEST={}", plan(&nodes, json!({})).digest),
+        "CUDAARCHS=70-real;70-virtual",
+        "TORCH_CUDA_ARCH_LIST=7.0+PTX",
+        "NVCC_GENCODE=-gencode=arch=compute_70,code=sm_70 -gencode=arch=compute_70,code=compute_70",
+        "HERMETIC_CUDA_COMPUTE_CAPABILITIES=compute_70",
+        "UV_CUDA_DRIVER_VERSION=575.51.03",
+        "CONDA_OVERRIDE_CUDA=12.9",
+    ];
+    assert_eq!(strings(unquoted.lines()), expected);
+    assert_eq!(shlex::split(&render(&nodes, json!({}), "env").unwrap().text).unwrap(), expected);
+}
