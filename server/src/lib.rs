@@ -1,1 +1,46 @@
-//! x
+//! The gpufleet server: it keeps the fleet's inventory in Postgres and answers build pipelines.
+
+mod access;
+mod app;
+mod error;
+mod extract;
+mod openapi;
+mod options;
+mod postgres;
+mod retirement;
+mod routes;
+mod serve;
+mod snapshot;
+mod store;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::options::Options;
+
+/// Runs the server with the process's arguments, until it is told to stop.
+pub fn main() -> ExitCode {
+    let options = Options::parse();
+    let outcome = if options.print_openapi {
+        std::io::stdout().write_all(openapi::document().as_bytes()).map_err(Into::into)
+    } else {
+        // A closed log pipe must not take the server down with it.
+        tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .log_internal_errors(false)
+            .init();
+        tokio::runtime::Runtime::new()
+            .map_err(Into::into)
+            .and_then(|runtime| runtime.block_on(serve::run(options)))
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("gpufleet-server: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Reads a request's path, query and body, refusing with a problem document that names the cause.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use gpufleet_compat::{ParseError, from_json};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::ApiError;
+
+/// The route's one path parameter.
+pub(crate) struct Segment<T>(pub(crate) T);
+
+impl<T: FromStr<Err = ParseError>, S: Send + Sync> FromRequestParts<S> for Segment<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let refuse = |detail: String| ApiError::new(StatusCode::BAD_REQUEST, "invalid_path", detail);
+        let Path(text) =
+            Path::<String>::from_request_parts(parts, state).await.map_err(|e| refuse(e.body_text()))?;
+        text.parse().map(Self).map_err(|error: ParseError| refuse(error.to_string()))
+    }
+}
+
+/// The query string. `T` must deny unknown fields, so that a typo never widens a query.
+pub(crate) struct Params<T>(pub(crate) T);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NoFields {}
+
+/// For a route that takes no query.
+pub(crate) type NoParams = Params<NoFields>;
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+            .map(Self)
+            .map_err(|error| ApiError::invalid_query(format!("Query parameter {error}")))
+    }
+}
+
+/// A JSON body of at most `MIB` mebibytes. The content type is not checked, so a plain `curl -d` works.
+pub(crate) struct JsonBody<T, const MIB: usize = 1>(pub(crate) T);
+
+/// The limit for bodies that hold an inventory.
+pub(crate) const INVENTORY_MIB: usize = 32;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl<T: DeserializeOwned + Send + 'static, S: Send + Sync, const MIB: usize> FromRequest<S>
+    for JsonBody<T, MIB>
+{
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let mut body = request.into_body();
+        if axum::body::HttpBody::size_hint(&body).lower() > (MIB << 20) as u64 {
+            return Err(refuse_and_discard(body, MIB));
+        }
+        let bytes = match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, MIB << 20).collect())
+            .await
+        {
+            Ok(Ok(collected)) => collected.to_bytes(),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(refuse_and_discard(body, MIB)),
+            Ok(Err(error)) => return Err(ApiError::new(StatusCode::BAD_REQUEST, "body_unreadable", error)),
+            Err(_) => return Err(too_slow()),
+        };
+        Ok(Self(tokio::task::spawn_blocking(move || from_json(&bytes)).await??))
+    }
+}
+
+fn refuse_and_discard(mut body: Body, mib: usize) -> ApiError {
+    // A client that is still sending would see a reset instead of the answer, so the rest is read for a while.
+    let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+    tokio::spawn(tokio::time::timeout(Duration::from_secs(5), discard));
+    too_large(mib)
+}
+
+pub(crate) fn too_slow() -> ApiError {
+    let detail = format!("The body did not arrive within {BODY_TIMEOUT:?}.");
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", detail)
+}
+
+pub(crate) fn too_large(mib: usize) -> ApiError {
+    let detail = format!("The body is over this route's limit of {mib} MiB.");
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
+}

@@ -1,0 +1,109 @@
+//! Example bodies, computed from a small fleet by the code that serves the real ones, so that none goes stale.
+
+use axum::http::StatusCode;
+use gpufleet_api::ProblemDocument;
+use gpufleet_compat::{
+    Fleet, Format, Inventory, Node, NodeId, PlanQuery, Report, Support, TargetSupport, Timestamp, Toolkit,
+    from_json,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::error::ApiError;
+use crate::routes::{compat, health, nodes};
+use crate::{access, extract};
+
+pub(super) struct Examples {
+    /// By schema. The first of a schema is the example of its routes; later ones fill the fields that it lacks.
+    pub(super) bodies: Vec<(&'static str, Value)>,
+    /// Of a text format.
+    pub(super) text: Value,
+    id: NodeId,
+    refusal: Option<ProblemDocument>,
+}
+
+#[expect(clippy::expect_used, reason = "the examples are compiled in, and a test builds the document")]
+fn read<T: DeserializeOwned>(value: &Value) -> T {
+    from_json(value.to_string().as_bytes()).expect("an example is not valid")
+}
+
+impl Examples {
+    pub(super) fn compute() -> Self {
+        let volta = json!({"id": "volta-01", "labels": {"pool": "train"}, "driver": {"version": "535.183.01"},
+            "devices": [{"name": "Tesla V100-SXM2-32GB", "capability": "7.0", "count": 4}]});
+        let report: Report =
+            read(&serde_json::from_str(include_str!("h100-report.json")).unwrap_or_default());
+        let now: Timestamp = read(&json!("2026-12-25T09:30:00Z"));
+        let mut hopper = Node::new(read(&json!("hopper-01")), report.clone());
+        hopper.last_seen = Some(now);
+        let inventory: Inventory = read(&json!({"exported_at": now, "nodes": [volta, hopper]}));
+        let fleet = Fleet::from(&inventory);
+        let (default, cuda_13) = (PlanQuery::default(), read::<PlanQuery>(&json!({"toolkit": "13.1"})));
+        let (plan, incomplete) = (fleet.plan(&default, now), fleet.plan(&cuda_13, now));
+        let blackwell =
+            json!({"id": "new-01", "driver": {"version": "580.178.04"}, "devices": [{"capability": "10.0"}]});
+        let assume = json!([{"selector": "driver.cuda<12.8", "version": "570.124.06", "cuda": "12.8"}]);
+        let problem = json!({"code": "cuda_init_failed", "message": "cuInit returned 802"});
+        let target = |name| json!(TargetSupport::of(&read(&json!(name))));
+        let bodies = vec![
+            ("Plan", json!(plan)),
+            ("Plan", json!(incomplete)),
+            ("Summary", json!(fleet.summary(None, now))),
+            ("WhatIf", json!({"add": [blackwell], "assume": assume})),
+            ("WhatIf", json!({"inventory": {"nodes": [volta]}, "drop": "gpu.capability=7.0"})),
+            ("Report", json!(report)),
+            ("Report", json!({"problems": [problem]})),
+            ("Node", json!(hopper)),
+            ("NodePage", json!({"items": [read::<Node>(&volta)], "next": "volta-01"})),
+            ("Inventory", json!({"exported_at": now, "nodes": [volta]})),
+            ("Imported", json!({"stored": 1, "kept_live": 0})),
+            ("Receipt", json!({"digest": report.digest()})),
+            ("Heartbeat", json!({"digest": report.digest()})),
+            ("LabelPatch", json!({"labels": {"pool": "serve", "spot": null}})),
+            ("Support", json!(Support::of_toolkit(read(&json!("12.8"))))),
+            ("TargetSupport", target("sm_70")),
+            ("Health", json!(health::healthy())),
+            ("ProblemDocument", json!(ApiError::no_such_node(&hopper.id).document())),
+        ];
+        Self {
+            bodies,
+            text: json!(plan.render(Format::Nvcc, &default).ok().map(|rendered| rendered.text + "\n")),
+            refusal: incomplete
+                .render(Format::Nvcc, &cuda_13)
+                .err()
+                .map(|refusal| ApiError::from(refusal).document()),
+            id: hopper.id,
+        }
+    }
+
+    /// The usual meaning of an error status, and an error that `operation` gives with it.
+    pub(super) fn problem(&self, operation: &str, status: &str) -> Option<(&'static str, ProblemDocument)> {
+        let (description, error) = match (status.parse::<StatusCode>().ok()?.as_u16(), operation) {
+            (400, _) => {
+                let error = "12.7".parse::<Toolkit>().err()?;
+                let error = ApiError::invalid_query(format!("Query parameter toolkit: {error}"));
+                ("The path or query is invalid, or the body is not JSON.", error)
+            }
+            (401, _) => ("The server has a token, and the request does not bear it.", access::unauthorized()),
+            (403, _) => ("The server has no token, and the request is not local.", access::foreign()),
+            (404, _) if operation.starts_with("describe_") => {
+                ("It is not in the tables.", compat::not_in_tables("CUDA 14.0"))
+            }
+            (404, _) => ("The fleet has no such node.", ApiError::no_such_node(&self.id)),
+            (408, _) => ("The body took more than a minute.", extract::too_slow()),
+            (409, "send_heartbeat") => ("", nodes::report_wanted(&self.id)),
+            (409, "label_node") => ("", nodes::label_is_reported("pool")),
+            (409, _) => {
+                return Some(("The value would leave some node without code.", self.refusal.clone()?));
+            }
+            (413, _) => ("The body is over the limit.", extract::too_large(1)),
+            (422, _) => {
+                let error = from_json::<Report>(br#"{"devices": [{"capability": "hopper"}]}"#).err()?;
+                ("A field has the wrong type or an impossible value. Nothing was stored.", error.into())
+            }
+            (503, _) => ("Postgres does not answer.", ApiError::database_unavailable()),
+            _ => return None,
+        };
+        Some((description, error.document()))
+    }
+}

@@ -1,0 +1,121 @@
+//! `/fleet` and `/fleet/targets`: answers from the snapshot, without a database query.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use gpufleet_compat::{Format, Plan, PlanQuery, Selector, Summary, WhatIf};
+use itertools::Itertools;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::extract::{INVENTORY_MIB, JsonBody, Params, Segment};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(plan_targets, plan_what_if))
+        .routes(routes!(format_targets, format_what_if))
+        .routes(routes!(summarize_fleet))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct SummaryQuery {
+    /// Count only the nodes that match.
+    selector: Option<Selector>,
+}
+
+/// Summarize the fleet
+///
+/// Counts nodes and GPUs, by capability and by driver.
+#[utoipa::path(get, path = "/fleet", tag = "fleet", params(SummaryQuery),
+    responses((status = OK, description = "The counts.", body = Summary)))]
+async fn summarize_fleet(
+    State(app): State<Arc<App>>,
+    Params(query): Params<SummaryQuery>,
+) -> Result<Json<Summary>, ApiError> {
+    app.with_fleet(move |fleet, now| Json(fleet.summary(query.selector.as_ref(), now))).await
+}
+
+/// Plan what to build
+///
+/// The toolkit, targets and PTX that run on every node, with the nodes behind each limit. The status is 200 also
+/// when some node is left out, so check `complete`.
+#[utoipa::path(get, path = "/fleet/targets", tag = "fleet", params(PlanQuery),
+    responses((status = OK, description = "The plan.", body = Plan)))]
+async fn plan_targets(
+    State(app): State<Arc<App>>,
+    Params(query): Params<PlanQuery>,
+) -> Result<Json<Plan>, ApiError> {
+    app.with_fleet(move |fleet, now| Json(fleet.plan(&query, now))).await
+}
+
+/// Plan for an imagined fleet
+///
+/// Adds nodes not yet bought, drops some, assumes a driver, or plans for an inventory sent whole. Nothing is
+/// stored. The body may have up to 32 MiB.
+#[utoipa::path(post, path = "/fleet/targets", tag = "fleet", params(PlanQuery),
+    request_body(content = WhatIf, description = "The changes to imagine."),
+    responses((status = OK, description = "The plan.", body = Plan)))]
+async fn plan_what_if(
+    State(app): State<Arc<App>>,
+    Params(query): Params<PlanQuery>,
+    JsonBody(change): JsonBody<WhatIf, INVENTORY_MIB>,
+) -> Result<Json<Plan>, ApiError> {
+    Ok(Json(app.with_fleet(move |fleet, now| change.plan(Arc::unwrap_or_clone(fleet), &query, now)).await??))
+}
+
+/// Plan in a build tool's syntax
+///
+/// The bare value and a newline. It is refused with 409 when no node matches, when the plan is not complete
+/// (unless `allow_incomplete`), when the vendor has several builds (unless `build`), or when the tool cannot
+/// spell a target.
+#[utoipa::path(get, path = "/fleet/targets/{format}", tag = "fleet",
+    params(("format" = Format, Path, description = "The build tool."), PlanQuery),
+    responses(
+        (status = OK, description = "The value.", body = String, content_type = "text/plain",
+            headers(("Gpufleet-Warnings" = String, description = "The codes of any warnings, with commas between."))),
+        (status = CONFLICT),
+    ))]
+async fn format_targets(
+    state: State<Arc<App>>,
+    Segment(format): Segment<Format>,
+    Params(query): Params<PlanQuery>,
+) -> Result<Response, ApiError> {
+    let Json(plan) = plan_targets(state, Params(query.clone())).await?;
+    render(&plan, format, &query)
+}
+
+/// Plan for an imagined fleet, in a build tool's syntax
+///
+/// Takes the body of `POST /fleet/targets`, and answers as `GET /fleet/targets/{format}` does.
+#[utoipa::path(post, path = "/fleet/targets/{format}", tag = "fleet",
+    params(("format" = Format, Path, description = "The build tool."), PlanQuery),
+    request_body(content = WhatIf, description = "The changes to imagine."),
+    responses(
+        (status = OK, description = "The value.", body = String, content_type = "text/plain",
+            headers(("Gpufleet-Warnings" = String, description = "The codes of any warnings, with commas between."))),
+        (status = CONFLICT),
+    ))]
+async fn format_what_if(
+    state: State<Arc<App>>,
+    Segment(format): Segment<Format>,
+    Params(query): Params<PlanQuery>,
+    change: JsonBody<WhatIf, INVENTORY_MIB>,
+) -> Result<Response, ApiError> {
+    let Json(plan) = plan_what_if(state, Params(query.clone()), change).await?;
+    render(&plan, format, &query)
+}
+
+fn render(plan: &Plan, format: Format, query: &PlanQuery) -> Result<Response, ApiError> {
+    let rendered = plan.render(format, query)?;
+    let codes = rendered.warnings.iter().map(|warning| &warning.code).unique().join(", ");
+    let header = (!codes.is_empty()).then_some(("gpufleet-warnings", codes));
+    Ok((AppendHeaders(header), rendered.text + "\n").into_response())
+}

@@ -1,0 +1,44 @@
+//! `/healthz` and `/readyz`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use gpufleet_api::Health;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::extract::NoParams;
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(check_health)).routes(routes!(check_readiness))
+}
+
+pub(crate) fn healthy() -> Health {
+    let mut health = Health::default();
+    health.status = "ok".into();
+    health.version = env!("CARGO_PKG_VERSION").into();
+    health
+}
+
+/// Check that the process is alive
+///
+/// Passes whatever the state of the database. Use it as a liveness probe.
+#[utoipa::path(get, path = "/healthz", tag = "health", responses((status = OK, description = "Alive.", body = Health)))]
+async fn check_health(_: NoParams) -> Json<Health> {
+    Json(healthy())
+}
+
+/// Check that the server can take reports
+///
+/// Passes when the fleet is loaded and Postgres answers. Use it as a readiness probe.
+#[utoipa::path(get, path = "/readyz", tag = "health", responses(
+    (status = OK, description = "Ready.", body = Health),
+    (status = SERVICE_UNAVAILABLE),
+))]
+async fn check_readiness(State(app): State<Arc<App>>, _: NoParams) -> Result<Json<Health>, ApiError> {
+    app.store.ping().await?;
+    Ok(Json(healthy()))
+}

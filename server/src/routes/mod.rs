@@ -1,0 +1,61 @@
+//! The routes: a file for each resource.
+
+pub(crate) mod compat;
+mod fleet;
+pub(crate) mod health;
+pub(crate) mod nodes;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::response::Redirect;
+use axum::routing::get;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use crate::access::{self, Access};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::extract::NoParams;
+use crate::openapi;
+
+type Routes = OpenApiRouter<Arc<App>>;
+
+/// The routes that need access.
+pub(crate) fn guarded() -> Routes {
+    fleet::routes().merge(nodes::routes()).merge(compat::routes())
+}
+
+/// The routes that tell nothing about the fleet.
+pub(crate) fn open() -> Routes {
+    health::routes()
+}
+
+pub(crate) fn router(app: Arc<App>, access: Access) -> Router {
+    let document = Bytes::from(openapi::document());
+    // The validator is an outside service, which the page would otherwise call.
+    let swagger = Config::from("../openapi.json").validator_url("none");
+    Router::from(guarded())
+        .route_layer(axum::middleware::from_fn_with_state(access, access::guard))
+        .merge(open())
+        .route("/", get(Redirect::temporary("docs/")))
+        .route(
+            "/openapi.json",
+            get(async |_: NoParams| ([(header::CONTENT_TYPE, "application/json")], document)),
+        )
+        .merge(SwaggerUi::new("/docs").config(swagger))
+        .fallback(async |uri: Uri| {
+            ApiError::new(
+                StatusCode::NOT_FOUND,
+                "route_not_found",
+                format!("There is no {}; see /docs.", uri.path()),
+            )
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            let detail = format!("{} does not take {method}; see /docs.", uri.path());
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
+        })
+        .with_state(app)
+}

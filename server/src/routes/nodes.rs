@@ -1,0 +1,186 @@
+//! `/nodes`: the inventory.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use gpufleet_api::{Heartbeat, Imported, LabelPatch, NodePage, Receipt};
+use gpufleet_compat::{Inventory, Node, NodeFilter, NodeId, Report};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::extract::{INVENTORY_MIB, JsonBody, NoParams, Params, Segment};
+use crate::store::Relabelled;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_nodes))
+        .routes(routes!(show_node, report_node, label_node, retire_node))
+        .routes(routes!(send_heartbeat))
+        .routes(routes!(import_nodes))
+}
+
+/// List nodes
+///
+/// One page of the nodes that are not retired, by id.
+#[utoipa::path(get, path = "/nodes", tag = "nodes", params(NodeFilter),
+    responses((status = OK, description = "A page.", body = NodePage), (status = SERVICE_UNAVAILABLE)))]
+async fn list_nodes(
+    State(app): State<Arc<App>>,
+    Params(filter): Params<NodeFilter>,
+) -> Result<Json<NodePage>, ApiError> {
+    let limit = filter.limit.unwrap_or(100);
+    if !(1..=1000).contains(&limit) {
+        return Err(ApiError::invalid_query(format!("Query parameter limit: {limit} is not from 1 to 1000")));
+    }
+    let mut ids: Vec<_> = app
+        .with_fleet(move |fleet, now| fleet.select(&filter, now).take(limit + 1).cloned().collect())
+        .await?;
+    let mut page = NodePage::default();
+    if ids.len() > limit {
+        ids.truncate(limit);
+        page.next = ids.last().cloned();
+    }
+    page.items = app.store.nodes(&ids).await?;
+    Ok(Json(page))
+}
+
+/// Show a node
+///
+/// All that is known of it: its latest report, what earlier ones add to that, and its labels from every source.
+#[utoipa::path(get, path = "/nodes/{id}", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
+    responses((status = OK, description = "The node.", body = Node), (status = NOT_FOUND), (status = SERVICE_UNAVAILABLE)))]
+async fn show_node(
+    State(app): State<Arc<App>>,
+    Segment(id): Segment<NodeId>,
+    _: NoParams,
+) -> Result<Json<Node>, ApiError> {
+    find(&app, &id).await
+}
+
+async fn find(app: &App, id: &NodeId) -> Result<Json<Node>, ApiError> {
+    app.store.nodes(std::slice::from_ref(id)).await?.pop().map(Json).ok_or_else(|| ApiError::no_such_node(id))
+}
+
+/// Report a node
+///
+/// A clean report replaces the last. One with a problem that may hide GPUs removes no known GPU or driver.
+/// Imported and operator's labels stay, and a retired node comes back. The body may have up to 1 MiB.
+#[utoipa::path(put, path = "/nodes/{id}", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
+    request_body(content = Report, description = "What the node has."),
+    responses((status = OK, description = "The report is committed.", body = Receipt), (status = SERVICE_UNAVAILABLE)))]
+async fn report_node(
+    State(app): State<Arc<App>>,
+    Segment(id): Segment<NodeId>,
+    _: NoParams,
+    JsonBody(report): JsonBody<Report>,
+) -> Result<Json<Receipt>, ApiError> {
+    let mut receipt = Receipt::default();
+    receipt.digest = report.digest();
+    app.store.put_report(id, report, &receipt.digest).await?;
+    app.show_write().await;
+    Ok(Json(receipt))
+}
+
+/// Send a heartbeat
+///
+/// Says that the node is alive, and that its report has not changed.
+#[utoipa::path(post, path = "/nodes/{id}/heartbeat", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
+    request_body(content = Heartbeat, description = "The report that still holds."),
+    responses(
+        (status = NO_CONTENT, description = "Noted."),
+        (status = CONFLICT, description = "The server does not hold that report; send it again."),
+        (status = SERVICE_UNAVAILABLE),
+    ))]
+async fn send_heartbeat(
+    State(app): State<Arc<App>>,
+    Segment(id): Segment<NodeId>,
+    _: NoParams,
+    JsonBody(heartbeat): JsonBody<Heartbeat>,
+) -> Result<StatusCode, ApiError> {
+    if heartbeat.digest.contains('\0') {
+        return Err(ApiError::invalid_body("digest: remove the NUL character"));
+    }
+    if app.store.heartbeat(&id, &heartbeat.digest).await? {
+        Ok(StatusCode::NO_CONTENT)
+    } else {
+        Err(report_wanted(&id))
+    }
+}
+
+pub(crate) fn report_wanted(id: &NodeId) -> ApiError {
+    let detail = format!("The server does not hold that report of {id}; send it with PUT /nodes/{id}.");
+    ApiError::new(StatusCode::CONFLICT, "report_wanted", detail)
+}
+
+/// Label a node
+///
+/// Sets or removes the operator's labels, which win over imported and reported ones and outlive reports. Removing
+/// also removes an imported label. `gpufleet/ignore` sets the node aside, with a warning in every plan.
+#[utoipa::path(patch, path = "/nodes/{id}", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
+    request_body(content = LabelPatch, description = "The labels to change."),
+    responses(
+        (status = OK, description = "The node, with its new labels.", body = Node),
+        (status = NOT_FOUND),
+        (status = CONFLICT, description = "A label to remove is the agent's."),
+        (status = SERVICE_UNAVAILABLE),
+    ))]
+async fn label_node(
+    State(app): State<Arc<App>>,
+    Segment(id): Segment<NodeId>,
+    _: NoParams,
+    JsonBody(patch): JsonBody<LabelPatch>,
+) -> Result<Json<Node>, ApiError> {
+    match app.store.relabel(&id, patch).await? {
+        Relabelled::Done => {
+            app.show_write().await;
+            find(&app, &id).await
+        }
+        Relabelled::NoSuchNode => Err(ApiError::no_such_node(&id)),
+        Relabelled::ReportedByAgent(key) => Err(label_is_reported(key.as_str())),
+    }
+}
+
+pub(crate) fn label_is_reported(key: &str) -> ApiError {
+    let detail =
+        format!("The node's agent reports the label {key}; change its --label, or set another value here.");
+    ApiError::new(StatusCode::CONFLICT, "label_is_reported", detail)
+}
+
+/// Retire a node
+///
+/// Takes it out of the inventory and every plan. It comes back if its agent reports again. Retiring twice is no
+/// error.
+#[utoipa::path(delete, path = "/nodes/{id}", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
+    responses((status = NO_CONTENT, description = "Retired."), (status = NOT_FOUND), (status = SERVICE_UNAVAILABLE)))]
+async fn retire_node(
+    State(app): State<Arc<App>>,
+    Segment(id): Segment<NodeId>,
+    _: NoParams,
+) -> Result<StatusCode, ApiError> {
+    if !app.store.retire(&id).await? {
+        return Err(ApiError::no_such_node(&id));
+    }
+    app.show_write().await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Import nodes
+///
+/// Stores a batch of nodes that have no agent, all or nothing. A node whose agent was heard in the last 15 minutes
+/// takes only the labels. The body may have up to 32 MiB.
+#[utoipa::path(post, path = "/nodes/import", tag = "nodes",
+    request_body(content = Inventory, description = "The nodes."),
+    responses((status = OK, description = "The batch is committed.", body = Imported), (status = SERVICE_UNAVAILABLE)))]
+async fn import_nodes(
+    State(app): State<Arc<App>>,
+    _: NoParams,
+    JsonBody(inventory): JsonBody<Inventory, INVENTORY_MIB>,
+) -> Result<Json<Imported>, ApiError> {
+    let imported = app.store.import(inventory.nodes).await?;
+    app.show_write().await;
+    Ok(Json(imported))
+}
