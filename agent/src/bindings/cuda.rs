@@ -1,0 +1,103 @@
+//! The CUDA driver API, through cudarc. No context is created, so no GPU memory is taken.
+
+use std::ffi::{c_int, c_uint};
+use std::path::Path;
+
+use cudarc::driver::result::device;
+use cudarc::driver::sys::CUdevice_attribute::{self, *};
+use cudarc::driver::sys::{self, CUdevice};
+use gpufleet_compat::{Capability, CudaLevel, Device, GpuCapability, Text, Vendor};
+use libloading::Library;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CudaView {
+    pub(crate) level: Option<CudaLevel>,
+    pub(crate) init_result: u32,
+    pub(crate) devices: Vec<Device>,
+}
+
+/// cudarc finds libcuda by name, so the caller must have made `libcuda.so` resolve to `path` or to nothing.
+pub(crate) fn probe(path: &Path) -> Result<CudaView, String> {
+    let library = super::open(path)?;
+    // These two are called directly: a broken driver answers with codes that cudarc's enum lacks, and such a value
+    // is undefined behaviour.
+    let mut code = 0;
+    // SAFETY: the types are those of cuda.h, and the pointer is to a live integer.
+    let (version_result, init_result) = unsafe {
+        let explain = |error| super::explain(&error);
+        let version = library
+            .get::<unsafe extern "C" fn(*mut c_int) -> c_uint>("cuDriverGetVersion")
+            .map_err(explain)?;
+        let init = library.get::<unsafe extern "C" fn(c_uint) -> c_uint>("cuInit").map_err(explain)?;
+        (version(&mut code), init(0))
+    };
+    let level = CudaLevel::from_driver_code(code.cast_unsigned()).filter(|_| version_result == 0);
+    let devices = if init_result == 0 { devices(library)? } else { Vec::new() };
+    Ok(CudaView { level, init_result, devices })
+}
+
+/// cudarc panics on a missing symbol, so each is looked up first.
+fn has(library: &Library, symbol: &str) -> bool {
+    // SAFETY: the address is never used.
+    unsafe { library.get::<*const ()>(symbol) }.is_ok()
+}
+
+fn devices(library: &Library) -> Result<Vec<Device>, String> {
+    let needed =
+        ["cuDeviceGetCount", "cuDeviceGet", "cuDeviceGetName", "cuDeviceGetAttribute", "cuDeviceTotalMem_v2"];
+    if let Some(missing) = needed.into_iter().find(|symbol| !has(library, symbol)) {
+        return Err(format!("it has no {missing}"));
+    }
+    let count =
+        device::get_count().map_err(|error| format!("cuDeviceGetCount returned {}", error.0 as u32))?;
+    let handles = (0..count).map(|ordinal| {
+        device::get(ordinal).map_err(|error| format!("cuDeviceGet returned {}", error.0 as u32))
+    });
+    handles.map(|handle| Ok(describe(library, handle?))).collect()
+}
+
+fn describe(library: &Library, handle: CUdevice) -> Device {
+    // SAFETY: `handle` came from cuDeviceGet.
+    let read =
+        |which: CUdevice_attribute| u32::try_from(unsafe { device::get_attribute(handle, which) }.ok()?).ok();
+    let three = |[a, b, c]: [CUdevice_attribute; 3]| Some([read(a)?, read(b)?, read(c)?]);
+    let version = read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+        .zip(read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+
+    let mut gpu = Device::default();
+    gpu.vendor = Some(Vendor::Nvidia);
+    gpu.name = device::get_name(handle).ok().map(|name| Text::lossy(&name));
+    gpu.capability =
+        version.and_then(|(major, minor)| Capability::new(major, minor)).map(GpuCapability::Nvidia);
+    // Drivers before CUDA 9.2 have no UUIDs.
+    gpu.uuid =
+        has(library, "cuDeviceGetUuid").then(|| device::get_uuid(handle).ok()).flatten().map(spell_uuid);
+    gpu.pci_address = three([
+        CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+        CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+        CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
+    ])
+    .map(|[domain, bus, slot]| Text::lossy(&format!("{domain:04x}:{bus:02x}:{slot:02x}.0")));
+    // SAFETY: `handle` came from cuDeviceGet.
+    gpu.memory_mib =
+        unsafe { device::total_mem(handle) }.ok().and_then(|bytes| u32::try_from(bytes >> 20).ok());
+    gpu.multiprocessors = read(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    gpu.max_threads_per_multiprocessor = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+    gpu.max_threads_per_block = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    gpu.max_grid = three([
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X,
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z,
+    ]);
+    gpu.warp_size = read(CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+    // Before Volta there is nothing to opt into, and the first figure may be 0.
+    gpu.max_shared_memory_per_block = read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+        .max(read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK));
+    gpu.integrated = read(CU_DEVICE_ATTRIBUTE_INTEGRATED).map(|flag| flag != 0);
+    gpu
+}
+
+fn spell_uuid(uuid: sys::CUuuid) -> Text {
+    Text::lossy(&format!("GPU-{}", uuid::Uuid::from_bytes(uuid.bytes.map(|byte| byte.to_ne_bytes()[0]))))
+}

@@ -1,0 +1,149 @@
+//! What the kernel knows without any GPU library: the PCI bus, NVIDIA's module and AMD's KFD topology.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use gpufleet_compat::{Device, DriverVersion, Text, Vendor};
+
+pub(super) struct Module {
+    pub(super) version: Option<DriverVersion>,
+    pub(super) is_open: bool,
+}
+
+#[derive(Default)]
+pub(super) struct KernelView {
+    pub(super) module: Option<Module>,
+    /// Only the vendor, address and id are known.
+    pub(super) pci_gpus: Vec<Device>,
+    pub(super) amd_gpus: Vec<Device>,
+}
+
+impl KernelView {
+    /// `root` holds `proc` and `sys`.
+    pub(super) fn read(root: &Path) -> Self {
+        Self {
+            module: text(&root.join("proc/driver/nvidia/version")).map(|text| module(&text)),
+            pci_gpus: entries(&root.join("sys/bus/pci/devices"))
+                .iter()
+                .filter_map(|dir| pci_gpu(dir))
+                .collect(),
+            amd_gpus: entries(&root.join("sys/class/kfd/kfd/topology/nodes"))
+                .iter()
+                .filter_map(|dir| amd_gpu(dir))
+                .collect(),
+        }
+    }
+}
+
+fn text(file: &Path) -> Option<String> {
+    std::fs::read_to_string(file).ok()
+}
+
+fn entries(dir: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// From "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.178.04  Release Build ...".
+fn module(text: &str) -> Module {
+    let line = text.lines().next().unwrap_or_default();
+    let version =
+        line.split_whitespace().filter(|word| word.contains('.')).find_map(|word| word.parse().ok());
+    Module { version, is_open: line.contains("Open Kernel Module") }
+}
+
+fn pci_gpu(dir: &Path) -> Option<Device> {
+    let number = |name| u32::from_str_radix(text(&dir.join(name))?.trim().strip_prefix("0x")?, 16).ok();
+    let vendor_id = number("vendor")?;
+    let vendor = match (vendor_id, number("class")? >> 8) {
+        (0x10de, 0x0300..=0x03ff) => Vendor::Nvidia,
+        // Instinct cards only: AMD's VGA class also holds display chips that compute nothing.
+        (0x1002, 0x0380 | 0x1200) => Vendor::Amd,
+        _ => return None,
+    };
+    // Such a GPU belongs to a virtual machine, which reports it itself.
+    if dir.join("driver").read_link().is_ok_and(|driver| driver.ends_with("vfio-pci")) {
+        return None;
+    }
+    let mut gpu = Device::default();
+    gpu.vendor = Some(vendor);
+    gpu.pci_address = Some(Text::lossy(dir.file_name()?.to_str()?));
+    gpu.pci_id = number("device").map(|device| Text::lossy(&format!("{vendor_id:04x}:{device:04x}")));
+    Some(gpu)
+}
+
+fn amd_gpu(dir: &Path) -> Option<Device> {
+    const SRAM_ECC: u64 = 0x0400_0000;
+    let properties = text(&dir.join("properties"))?;
+    let pairs = properties.lines().filter_map(|line| line.split_once(' '));
+    let properties: HashMap<_, u64> =
+        pairs.filter_map(|(name, value)| Some((name, value.trim().parse().ok()?))).collect();
+    let get = |name| properties.get(name).copied();
+    // CPUs are nodes too. The fields are decimal and the name hexadecimal: 90010 is gfx90a.
+    let version = get("gfx_target_version").filter(|version| *version != 0)?;
+    let ecc = if get("capability").is_some_and(|bits| bits & SRAM_ECC != 0) { ":sramecc+" } else { "" };
+    let mut gpu = Device::default();
+    gpu.vendor = Some(Vendor::Amd);
+    gpu.capability =
+        format!("gfx{}{:x}{:x}{ecc}", version / 10_000, version / 100 % 100, version % 100).parse().ok();
+    gpu.pci_id = get("device_id").map(|device| Text::lossy(&format!("1002:{device:04x}")));
+    gpu.pci_address = get("domain").zip(get("location_id")).map(|(domain, place)| {
+        Text::lossy(&format!("{domain:04x}:{:02x}:{:02x}.{}", place >> 8, place >> 3 & 0x1f, place & 7))
+    });
+    Some(gpu)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn reads_gpus_and_the_module_from_a_tree() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        };
+        let pci = [
+            ("01:00.0", "0x10de", "0x030200"),
+            ("01:00.1", "0x10de", "0x040300"),
+            ("02:00.0", "0x10de", "0x030200"),
+            ("03:00.0", "0x1a03", "0x030000"),
+        ];
+        for (address, vendor, class) in pci {
+            for (name, value) in [("vendor", vendor), ("class", class), ("device", "0x2330")] {
+                write(&format!("sys/bus/pci/devices/0000:{address}/{name}"), &format!("{value}\n"));
+            }
+        }
+        std::os::unix::fs::symlink(
+            "../drivers/vfio-pci",
+            root.path().join("sys/bus/pci/devices/0000:02:00.0/driver"),
+        )
+        .unwrap();
+        write(
+            "proc/driver/nvidia/version",
+            "NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.183.01  Sun May 12\nGCC 12.2.0\n",
+        );
+        write("sys/class/kfd/kfd/topology/nodes/0/properties", "gfx_target_version 0\n");
+        let mi250 =
+            "gfx_target_version 90010\ncapability 67108864\ndevice_id 29708\ndomain 0\nlocation_id 49408\n";
+        write("sys/class/kfd/kfd/topology/nodes/1/properties", mi250);
+
+        let view = KernelView::read(root.path());
+        assert_eq!(
+            json!(view.pci_gpus),
+            json!([{"vendor": "nvidia", "pci_address": "0000:01:00.0", "pci_id": "10de:2330"}])
+        );
+        assert_eq!(
+            json!(view.amd_gpus),
+            json!([{"vendor": "amd", "capability": "gfx90a:sramecc+", "pci_address": "0000:c1:00.0", "pci_id": "1002:740c"}])
+        );
+        let module = view.module.unwrap();
+        assert_eq!((json!(module.version), module.is_open), (json!("535.183.01"), false));
+    }
+}

@@ -1,0 +1,54 @@
+//! NVML's view of the GPUs. It works where CUDA does not (MIG, a fabric that is down), and any field may fail alone.
+
+use std::path::Path;
+
+use gpufleet_compat::{Capability, Device, DriverVersion, GpuCapability, Text, Vendor};
+use nvml_wrapper::Nvml;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct NvmlView {
+    pub(super) driver_version: Option<DriverVersion>,
+    pub(super) devices: Vec<Device>,
+    /// Why a GPU that NVML counts could not be opened.
+    pub(super) lost: Vec<String>,
+}
+
+pub(super) fn probe(path: &Path) -> Result<NvmlView, String> {
+    let nvml = Nvml::builder().lib_path(path.as_os_str()).init().map_err(|error| error.to_string())?;
+    let driver_version = nvml.sys_driver_version().ok().and_then(|version| version.parse().ok());
+    let mut view = NvmlView { driver_version, devices: Vec::new(), lost: Vec::new() };
+    for index in 0..nvml.device_count().map_err(|error| error.to_string())? {
+        match nvml.device_by_index(index) {
+            Ok(device) => view.devices.push(describe(&device)),
+            Err(error) => view.lost.push(format!("GPU {index}: {error}")),
+        }
+    }
+    Ok(view)
+}
+
+fn describe(device: &nvml_wrapper::Device) -> Device {
+    let mut gpu = Device::default();
+    gpu.vendor = Some(Vendor::Nvidia);
+    gpu.name = device.name().ok().map(|name| Text::lossy(&name));
+    gpu.uuid = device.uuid().ok().map(|uuid| Text::lossy(&uuid));
+    gpu.capability = (device.cuda_compute_capability().ok())
+        .and_then(|version| Capability::new(version.major.cast_unsigned(), version.minor.cast_unsigned()))
+        .map(GpuCapability::Nvidia);
+    if let Ok(pci) = device.pci_info() {
+        let function = pci.bus_id.rsplit_once('.').map_or("0", |(_, function)| function);
+        gpu.pci_address =
+            Some(Text::lossy(&format!("{:04x}:{:02x}:{:02x}.{function}", pci.domain, pci.bus, pci.device)));
+        gpu.pci_id =
+            Some(Text::lossy(&format!("{:04x}:{:04x}", pci.pci_device_id & 0xffff, pci.pci_device_id >> 16)));
+    }
+    gpu.memory_mib = device.memory_info().ok().and_then(|memory| u32::try_from(memory.total >> 20).ok());
+    gpu.mig_enabled = device.mig_mode().ok().map(|mode| mode.current != 0);
+    if gpu.mig_enabled == Some(true) {
+        // The count is a maximum, with empty slots.
+        let slots = 0..device.mig_device_count().unwrap_or(0);
+        let names = slots.filter_map(|slot| device.mig_device_by_index(slot).and_then(|mig| mig.name()).ok());
+        gpu.mig_instances = names.map(|name| Text::lossy(&name)).collect();
+    }
+    gpu
+}
