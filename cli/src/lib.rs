@@ -1,1 +1,82 @@
-//! x
+//! The `gpufleet` command: it asks a server, or an inventory file, what to build.
+
+mod files;
+mod nodes;
+mod output;
+mod source;
+mod tables;
+mod targets;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::source::Source;
+
+/// Which CUDA targets and PTX should I build for this cluster?
+#[derive(Parser)]
+#[command(
+    name = "gpufleet",
+    version,
+    after_help = "Exit status: 0 yes; 1 the plan is not complete, or differs from the lock file; 2 anything else."
+)]
+struct Options {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Where the fleet is")]
+    source: source::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say what to build, and which nodes hold the toolkit back
+    Targets(Box<targets::Options>),
+    /// List, show, label or retire nodes
+    Nodes(nodes::Options),
+    /// Print the inventory as JSON, for --inventory or POST /nodes/import
+    Export(nodes::Filter),
+    /// Compare the built-in tables with a real ptxas or llc
+    Tables(tables::Options),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// What a command that ran has to say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Yes,
+    No,
+}
+
+/// Runs the command with the process's arguments.
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(Answer::Yes) => ExitCode::SUCCESS,
+        Ok(Answer::No) => ExitCode::from(1),
+        Err(error) => {
+            output::note(format!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> anyhow::Result<Answer> {
+    let matches = Options::command().get_matches();
+    let options = Options::from_arg_matches(&matches)?;
+    let source = || Source::open(&options.source, &matches);
+    match options.command {
+        Command::Targets(targets) => return targets::run(*targets, source()?),
+        Command::Tables(tables) => return tables::run(&tables),
+        Command::Nodes(nodes) => nodes::run(nodes, source()?)?,
+        Command::Export(filter) => nodes::export(filter, source()?)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Options::command(), "gpufleet", &mut script);
+            output::print(&String::from_utf8_lossy(&script))?;
+        }
+    }
+    Ok(Answer::Yes)
+}

@@ -34,7 +34,7 @@ impl Support {
 
     /// `None` for an LLVM that is newer than the tables.
     pub fn of_llvm(llvm: Llvm) -> Option<Self> {
-        (Some(llvm) <= tables().newest_llvm())
+        (Some(llvm) <= Llvm::newest_known())
             .then(|| Self::matching(|row| row.in_llvm(llvm), |row| row.in_llvm(llvm)))
     }
 

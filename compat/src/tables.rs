@@ -124,15 +124,11 @@ impl Tables {
     }
 
     pub(crate) fn knows_level(&self, level: CudaLevel) -> bool {
-        self.toolkits().next_back().is_some_and(|newest| level <= newest.level())
+        Toolkit::newest_known().is_some_and(|newest| level <= newest.level())
     }
 
     pub(crate) fn knows_branch(&self, version: &DriverVersion) -> bool {
         self.branches.last().is_some_and(|newest| version.branch() <= newest.branch)
-    }
-
-    pub(crate) fn newest_llvm(&self) -> Option<Llvm> {
-        self.isas.iter().filter_map(|row| row.first_llvm).max()
     }
 
     /// The highest ISA that `level` reads and `llvm`, if given, writes.

@@ -1,5 +1,9 @@
 //! What all values that travel as strings share: one error, and serde and OpenAPI through their text form.
 
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+
 use utoipa::openapi::{ObjectBuilder, Type};
 
 /// A value that is in none of the accepted forms.
@@ -28,6 +32,21 @@ pub(crate) fn string_schema(description: &str, example: &str) -> ObjectBuilder {
     ObjectBuilder::new().schema_type(Type::String).description(Some(description)).examples([example])
 }
 
+/// Parses a string where it lies. An inventory has millions, and copying each first costs a good part of the read.
+pub(crate) struct TextVisitor<T>(pub(crate) PhantomData<T>);
+
+impl<T: FromStr<Err = ParseError>> serde::de::Visitor<'_> for TextVisitor<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string, in quotes")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
+
 /// Gives a type with `Display` and `FromStr` its JSON form and its schema.
 macro_rules! text_value {
     ($name:ident, $description:expr, $example:expr) => {
@@ -42,7 +61,7 @@ macro_rules! text_value {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_str($crate::value::TextVisitor(std::marker::PhantomData))
             }
         }
 

@@ -97,6 +97,11 @@ impl FromStr for Toolkit {
 }
 
 impl Toolkit {
+    /// The newest toolkit in the tables.
+    pub fn newest_known() -> Option<Self> {
+        tables().toolkits().next_back()
+    }
+
     /// The toolkit that came out with drivers of this level. For the tables, which define what is released.
     pub(crate) fn of_level(level: CudaLevel) -> Self {
         Self { major: level.major, minor: level.minor }
@@ -148,6 +153,13 @@ pub struct Llvm {
 }
 
 text_value!(Llvm, "An LLVM release: its major (`20`, from `20.1.8` too), or `3.2` to `3.9`.", "20");
+
+impl Llvm {
+    /// The newest release in the tables.
+    pub fn newest_known() -> Option<Self> {
+        tables().isas.iter().filter_map(|row| row.first_llvm).max()
+    }
+}
 
 impl Display for Llvm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -17,7 +17,7 @@ pub(super) fn write(writer: &mut Writer, format: Format, build: &Build) -> Resul
     }
     // llc only warns of a processor or ISA that it lacks, and then writes nonsense, so one that no LLVM has is
     // never named.
-    let (PtxTarget(target), isa) = one_ptx(writer, build, writer.query.llvm.or(tables().newest_llvm()))?;
+    let (PtxTarget(target), isa) = one_ptx(writer, build, writer.query.llvm.or(Llvm::newest_known()))?;
     if writer.query.llvm.is_none() {
         let for_isa = tables().isa(isa).and_then(|row| row.first_llvm);
         if let Some(needed) = for_isa.max(tables().target(target).and_then(|row| row.first_llvm)) {

@@ -26,6 +26,15 @@ pub(super) fn obstacle(obstacle: Obstacle, kind: &Kind, device: Capability, comp
             ),
         ),
         Obstacle::NoCubin => Note::new("no_kernel_image", format!("{no_cubin}, and the build has no PTX")),
+        Obstacle::DriverTooOld
+            if kind.driver.as_ref().is_some_and(|d| d.level.major < compiler.toolkit.major) =>
+        {
+            let major = compiler.toolkit.major;
+            Note::new(
+                "driver_too_old",
+                format!("A driver from before CUDA {major} cannot run what CUDA {major} builds"),
+            )
+        }
         Obstacle::DriverTooOld => Note::new(
             "driver_too_old",
             format!("A driver that provides CUDA {level} cannot run what CUDA {} builds", compiler.toolkit),

@@ -15,6 +15,7 @@ use crate::node::{HostArch, Profile};
 use crate::tables::tables;
 use crate::target::{Capability, GpuCapability, Ptx, Vendor};
 use crate::time::Period;
+use crate::version::Llvm;
 
 #[derive(Default)]
 pub(super) struct Intake {
@@ -188,7 +189,7 @@ fn doubts(
             "it is taken to build what the newest known toolkit does",
         ));
     }
-    if let Some(llvm) = query.llvm.filter(|llvm| Some(*llvm) > tables().newest_llvm()) {
+    if let Some(llvm) = query.llvm.filter(|llvm| Some(*llvm) > Llvm::newest_known()) {
         notes.push(outdated(format!("LLVM {llvm}"), as_newest));
     }
     notes

@@ -41,14 +41,12 @@ fn nodes() -> impl Strategy<Value = Vec<Value>> {
     let node =
         (devices, prop::option::weighted(0.93, select(DRIVERS)), prop::bool::weighted(0.1), prop::bool::ANY);
     prop::collection::vec(node, 1..=8).prop_map(|nodes| {
-        let describe =
-            |(index, (devices, driver, arm, spot)): (usize, (Vec<_>, Option<_>, _, bool))| {
-                let mut node =
-                    crate::node(&format!("n{index}"), &devices.join(" "), driver.unwrap_or_default());
-                node["host"] = json!({"arch": if arm { "aarch64" } else { "x86_64" }});
-                node["labels"] = json!({"spot": spot.to_string()});
-                node
-            };
+        let describe = |(index, (devices, driver, arm, spot)): (usize, (Vec<_>, Option<_>, _, bool))| {
+            let mut node = crate::node(&format!("n{index}"), &devices.join(" "), driver.unwrap_or_default());
+            node["host"] = json!({"arch": if arm { "aarch64" } else { "x86_64" }});
+            node["labels"] = json!({"spot": spot.to_string()});
+            node
+        };
         nodes.into_iter().enumerate().map(describe).collect()
     })
 }

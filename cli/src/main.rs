@@ -1,0 +1,5 @@
+//! The `gpufleet` command.
+
+fn main() -> std::process::ExitCode {
+    gpufleet::main()
+}
