@@ -31,15 +31,20 @@ impl Examples {
     pub(super) fn compute() -> Self {
         let volta = json!({"id": "volta-01", "labels": {"pool": "train"}, "driver": {"version": "535.183.01"},
             "devices": [{"name": "Tesla V100-SXM2-32GB", "capability": "7.0", "count": 4}]});
-        let report: Report =
-            read(&serde_json::from_str(include_str!("h100-report.json")).unwrap_or_default());
+        let mut report: Report =
+            read(&serde_json::from_str(include_str!("h200-report.json")).unwrap_or_default());
+        report.labels = read(&json!({"pool": "train"}));
         let now: Timestamp = read(&json!("2026-12-25T09:30:00Z"));
         let mut hopper = Node::new(read(&json!("hopper-01")), report.clone());
         hopper.last_seen = Some(now);
         let inventory: Inventory = read(&json!({"exported_at": now, "nodes": [volta, hopper]}));
         let fleet = Fleet::from(&inventory);
-        let (default, cuda_13) = (PlanQuery::default(), read::<PlanQuery>(&json!({"toolkit": "13.1"})));
+        let (default, cuda_13) = (PlanQuery::default(), read::<PlanQuery>(&json!({"toolkit": "13.0"})));
         let (plan, incomplete) = (fleet.plan(&default, now), fleet.plan(&cuda_13, now));
+        let ampere = json!({"id": "ampere-01", "driver": {"version": "550.127.08"}, "devices": [{"capability": "8.0"}]});
+        let upgradable = Fleet::from(&read::<Inventory>(&json!({"nodes": [ampere]})))
+            .plan(&read(&json!({"toolkit": "13.0"})), now);
+        let mixed_drivers = fleet.plan(&read(&json!({"toolkit": "12.8"})), now);
         let blackwell =
             json!({"id": "new-01", "driver": {"version": "580.178.04"}, "devices": [{"capability": "10.0"}]});
         let assume = json!([{"selector": "driver.cuda<12.8", "version": "570.124.06", "cuda": "12.8"}]);
@@ -47,7 +52,8 @@ impl Examples {
         let target = |name| json!(TargetSupport::of(&read(&json!(name))));
         let bodies = vec![
             ("Plan", json!(plan)),
-            ("Plan", json!(incomplete)),
+            ("Plan", json!(upgradable)),
+            ("Plan", json!(mixed_drivers)),
             ("Summary", json!(fleet.summary(None, now))),
             ("WhatIf", json!({"add": [blackwell], "assume": assume})),
             ("WhatIf", json!({"inventory": {"nodes": [volta]}, "drop": "gpu.capability=7.0"})),

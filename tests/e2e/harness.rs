@@ -1,0 +1,230 @@
+//! Starts the binaries and talks to them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::header::HeaderMap;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub(crate) fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub(crate) fn read_json(path: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&std::fs::read(repository().join(path)).unwrap()).unwrap()
+}
+
+/// A binary of the workspace, free of the caller's settings.
+pub(crate) fn command(name: &str) -> Command {
+    // Cargo builds no other package's binaries for a test. With `--tests` this reuses the libraries just built.
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--quiet", "--workspace", "--bins", "--tests"]).current_dir(repository());
+        // Build scripts watch these, which cargo sets for a test and not for itself.
+        for (name, _) in
+            std::env::vars().filter(|(n, _)| n.starts_with("CARGO_PKG_") || n.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(name);
+        }
+        assert!(cargo.status().unwrap().success());
+        Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug")
+    });
+    let mut command = Command::new(FOLDER.join(name));
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+}
+
+/// Under /tmp, so that Postgres can enter it when the tests run as root.
+pub(crate) fn scratch() -> TempDir {
+    tempfile::tempdir_in("/tmp").unwrap()
+}
+
+pub(crate) struct Outcome {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Outcome {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{}{}", self.stdout, self.stderr))
+    }
+
+    /// Asserts the exit status, and that standard error names the cause.
+    #[track_caller]
+    pub(crate) fn expect(self, code: i32, cause: &str) -> Self {
+        assert!(
+            self.code == code && self.stderr.contains(cause),
+            "{}: {}{}",
+            self.code,
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+}
+
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(began.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+/// A child that ends with the test, also a failing one.
+pub(crate) struct Process(pub(crate) Child);
+
+impl Process {
+    pub(crate) fn end(&mut self, signal: Signal) -> ExitStatus {
+        if self.0.try_wait().unwrap().is_none() {
+            kill(Pid::from_raw(self.0.id().cast_signed()), signal).unwrap();
+        }
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.end(Signal::SIGTERM);
+    }
+}
+
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    pub(crate) headers: HeaderMap,
+    pub(crate) text: String,
+}
+
+impl Reply {
+    pub(crate) fn to(request: RequestBuilder) -> Self {
+        let response = request.send().unwrap();
+        Self {
+            status: response.status().as_u16(),
+            headers: response.headers().clone(),
+            text: response.text().unwrap(),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.text);
+        serde_json::from_str(&self.text).unwrap()
+    }
+
+    /// Asserts a problem document whose detail names the cause.
+    #[track_caller]
+    pub(crate) fn is_problem(&self, status: u16, code: &str, cause: &str) {
+        assert_eq!(self.status, status, "{}", self.text);
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        let problem: Value = serde_json::from_str(&self.text).unwrap();
+        assert_eq!((&problem["status"], &problem["code"]), (&json!(status), &json!(code)), "{problem}");
+        assert!(problem["detail"].as_str().unwrap().contains(cause), "{problem} does not name {cause}");
+    }
+}
+
+pub(crate) struct Server {
+    // Declared first, so that it stops before its data goes.
+    pub(crate) process: Process,
+    pub(crate) url: String,
+    pub(crate) data: TempDir,
+    http: Client,
+}
+
+impl Server {
+    pub(crate) fn start() -> Self {
+        Self::with(&[])
+    }
+
+    pub(crate) fn with(arguments: &[&str]) -> Self {
+        let data = scratch();
+        let (process, url) = launch(data.path(), arguments);
+        Self { process, url, data, http: Client::builder().no_proxy().tls_certs_only([]).build().unwrap() }
+    }
+
+    /// On the same data, once the process has ended.
+    pub(crate) fn restart(&mut self, arguments: &[&str]) {
+        (self.process, self.url) = launch(self.data.path(), arguments);
+    }
+
+    /// Another server's way to this one's private Postgres.
+    pub(crate) fn database_url(&self) -> String {
+        format!("postgres:///postgres?user=gpufleet&host={}/postgres", self.data.path().display())
+    }
+
+    pub(crate) fn request(&self, method: &str, path: &str) -> RequestBuilder {
+        self.http.request(method.parse().unwrap(), format!("{}{path}", self.url))
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Reply {
+        Reply::to(self.request("GET", path))
+    }
+
+    pub(crate) fn send(&self, method: &str, path: &str, body: &Value) -> Reply {
+        Reply::to(self.request(method, path).json(body))
+    }
+
+    /// Reports a node as its agent would, and returns the receipt.
+    #[track_caller]
+    pub(crate) fn put(&self, id: &str, report: &Value) -> Value {
+        self.send("PUT", &format!("/nodes/{id}"), report).json()
+    }
+
+    #[track_caller]
+    pub(crate) fn import(&self, inventory: &Value) -> Value {
+        self.send("POST", "/nodes/import", inventory).json()
+    }
+
+    pub(crate) fn targets(&self) -> Value {
+        self.get("/fleet/targets").json()["builds"][0]["targets"].clone()
+    }
+
+    pub(crate) fn node_count(&self) -> u64 {
+        self.get("/fleet").json()["node_count"].as_u64().unwrap()
+    }
+}
+
+fn launch(data: &Path, arguments: &[&str]) -> (Process, String) {
+    let log = data.join("server.log");
+    let mut server = command("gpufleet-server");
+    server.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(data).args(arguments);
+    let mut process = Process(server.stderr(File::create(&log).unwrap()).spawn().unwrap());
+    let url = eventually("the server listens", || {
+        let text = std::fs::read_to_string(&log).unwrap();
+        assert!(process.0.try_wait().unwrap().is_none(), "{text}");
+        Some(text.split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
+    });
+    (process, url)
+}
+
+pub(crate) fn report(capability: &str, driver: &str) -> Value {
+    json!({"driver": {"version": driver}, "devices": [{"capability": capability}]})
+}
+
+pub(crate) fn with(mut value: Value, field: &str, content: Value) -> Value {
+    value[field] = content;
+    value
+}
+
+/// The `field` of each item of a list.
+pub(crate) fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}

@@ -1,0 +1,13 @@
+//! The real binaries, against real Postgres, on loopback.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
+
+mod access;
+mod agent;
+mod bad_input;
+mod cli;
+mod durability;
+mod harness;
+mod nodes;
+mod openapi;
+mod targets;

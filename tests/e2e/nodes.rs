@@ -1,0 +1,125 @@
+//! `/nodes`.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{Reply, Server, column, eventually, report, with};
+
+#[test]
+fn a_broken_report_shrinks_nothing_and_a_clean_one_replaces() {
+    let server = Server::start();
+    server.put("n", &report("7.0", "535.183.01"));
+    for code in ["cuda_init_failed", "no_gpu"] {
+        server.put("n", &json!({"devices": [], "problems": [{"code": code, "message": ""}]}));
+        let plan = server.get("/fleet/targets").json();
+        assert_eq!((&plan["builds"][0]["toolkit"], server.targets()), (&json!("12.2"), json!(["sm_70"])));
+        assert_eq!(
+            (&plan["complete"], column(&plan["warnings"], "code")),
+            (&json!(true), json!(["node_degraded"]))
+        );
+    }
+    server.put("n", &with(report("9.0", "580.178.04"), "a_newer_agents_field", json!({"x": 1})));
+    assert_eq!(server.targets(), json!(["sm_90"]));
+}
+
+#[test]
+fn a_heartbeat_holds_only_for_the_stored_report() {
+    let server = Server::start();
+    let beat = |receipt: &Value| server.send("POST", "/nodes/n/heartbeat", receipt);
+    beat(&json!({"digest": "none"})).is_problem(409, "report_wanted", "PUT /nodes/n");
+    let first = server.put("n", &report("9.0", "550.54.15"));
+    let seen = server.get("/nodes/n").json()["last_seen"].clone();
+    eventually("a heartbeat moves last_seen", || {
+        assert_eq!(beat(&first).status, 204);
+        (server.get("/nodes/n").json()["last_seen"] != seen).then_some(())
+    });
+    let second = server.put("n", &report("9.0", "580.178.04"));
+    assert_eq!((beat(&first).status, beat(&second).status), (409, 204));
+
+    let retire = |id: &str| Reply::to(server.request("DELETE", &format!("/nodes/{id}")));
+    assert_eq!((retire("n").status, retire("n").status, server.node_count()), (204, 204, 0));
+    retire("never").is_problem(404, "node_not_found", "never");
+    server.get("/nodes/n").is_problem(404, "node_not_found", "/nodes");
+    assert_eq!(beat(&second).status, 409);
+    // A person retired it, so what it had before no longer counts.
+    server.put("n", &json!({"devices": [], "problems": [{"code": "no_gpu", "message": ""}]}));
+    assert_eq!(server.get("/nodes/n").json()["devices"], json!([]));
+}
+
+#[test]
+fn imported_and_operators_labels_outlive_reports() {
+    let server = Server::start();
+    let imported =
+        json!({"nodes": [{"id": "n", "labels": {"rack": "r1"}, "devices": [{"capability": "8.0"}]}]});
+    assert_eq!(server.import(&imported), json!({"stored": 1, "kept_live": 0}));
+    let patch = |labels: Value| server.send("PATCH", "/nodes/n", &json!({"labels": labels}));
+    let hostile = "'); DROP TABLE nodes; --";
+    patch(json!({"pool": hostile})).json();
+    server.put("n", &with(report("9.0", "580.178.04"), "labels", json!({"pool": "agent", "old": "1"})));
+    server.put("n", &with(report("9.0", "580.178.04"), "labels", json!({"pool": "agent", "new": "1"})));
+    assert_eq!(server.get("/nodes/n").json()["labels"], json!({"rack": "r1", "pool": hostile, "new": "1"}));
+
+    assert_eq!(server.import(&imported), json!({"stored": 0, "kept_live": 1}));
+    assert_eq!(server.targets(), json!(["sm_90"]));
+
+    assert_eq!(
+        patch(json!({"pool": null, "rack": null})).json()["labels"],
+        json!({"pool": "agent", "new": "1"})
+    );
+    patch(json!({"a": "1", "new": null})).is_problem(409, "label_is_reported", "new");
+    assert_eq!(patch(json!({"gpufleet/ignore": "true"})).json()["labels"]["a"], Value::Null);
+    assert_eq!(
+        column(&server.get("/fleet/targets").json()["warnings"], "code"),
+        json!(["no_nodes", "node_ignored"])
+    );
+}
+
+#[test]
+fn pages_list_each_node_once() {
+    let server = Server::start();
+    let ids = ["A", "a", "a-1", "a.1", "a_1", "b", "b:2"];
+    server.import(&json!({"nodes": ids.map(|id| json!({"id": id, "devices": []}))}));
+    let (mut listed, mut cursor) = (Vec::new(), String::new());
+    for _ in 0..3 {
+        let page = server.get(&format!("/nodes?limit=3{cursor}")).json();
+        listed.extend(column(&page["items"], "id").as_array().unwrap().clone());
+        cursor = page["next"].as_str().map(|next| format!("&cursor={next}")).unwrap_or_default();
+    }
+    assert_eq!((json!(listed), cursor.as_str()), (json!(ids), ""));
+    assert_eq!(server.get("/nodes?selector=id%3Db&limit=1").json()["next"], Value::Null);
+}
+
+#[test]
+fn racing_reports_of_one_node_lose_no_gpu() {
+    let server = Server::start();
+    let capabilities = ["7.0", "7.5", "8.0", "8.6", "8.9", "9.0"];
+    std::thread::scope(|scope| {
+        for capability in capabilities {
+            let share = with(
+                report(capability, "550.54.15"),
+                "problems",
+                json!([{"code": "gpu_not_listed", "message": ""}]),
+            );
+            let server = &server;
+            scope.spawn(move || server.put("n", &share));
+        }
+    });
+    assert_eq!(server.targets(), json!(["sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90"]));
+}
+
+#[test]
+fn retire_after_counts_no_time_that_the_server_was_down() {
+    let mut server = Server::with(&["--retire-after", "1h"]);
+    server.put("agent", &report("9.0", "580.178.04"));
+    server.import(&json!({"nodes": [{"id": "imported", "devices": []}]}));
+    server.process.end(Signal::SIGTERM);
+    std::thread::sleep(Duration::from_secs(5));
+    server.restart(&["--retire-after", "4s"]);
+    // The node is silent for longer than that by the wall clock, and the server has had time to look.
+    std::thread::sleep(Duration::from_millis(1200));
+    assert_eq!(column(&server.get("/nodes?silent_for=4s").json()["items"], "id"), json!(["agent"]));
+    eventually("the silent node is retired", || (server.node_count() == 1).then_some(()));
+    assert_eq!(column(&server.get("/nodes").json()["items"], "id"), json!(["imported"]));
+}
