@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Installs pinned tools from PyPI, conda-forge and npm into a cache outside the checkout.
+
+source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
+tools=${GPUFLEET_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/gpufleet/tools}
+
+# provide NAME INSTALLER PACKAGE...: fills $tools/NAME, unless it already holds exactly these packages.
+provide() {
+  local folder=$tools/$1 installer=$2
+  shift 2
+  [ "$(cat "$folder/.packages" 2>/dev/null)" != "$*" ] || return 0
+  echo "Installing $* into $folder" >&2
+  rm -rf "$folder"
+  mkdir -p "$tools"
+  "$installer" "$folder" "$@"
+  echo "$*" >"$folder/.packages"
+}
+
+from_pypi() {
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv python3
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --no-cache-dir --no-compile "${@:2}"
+}
+
+from_conda_forge() {
+  local conda
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    echo "This needs micromamba, mamba or conda on PATH: https://mamba.readthedocs.io" >&2
+    return 1
+  fi
+  "$conda" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >/dev/null
+}
+
+# Needs `provide ci` first, which brings Node.js.
+from_npm() {
+  PATH=$tools/ci/bin:$PATH npm install --silent --no-audit --no-fund --prefix "$1" "${@:2}"
+}
