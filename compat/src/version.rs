@@ -130,6 +130,13 @@ impl FromStr for CudaLevel {
     }
 }
 
+impl PtxIsa {
+    /// `+ptx87`
+    pub(crate) fn llvm_feature(self) -> String {
+        format!("+ptx{}{}", self.major, self.minor)
+    }
+}
+
 impl FromStr for PtxIsa {
     type Err = ParseError;
 

@@ -7,7 +7,9 @@ use itertools::Itertools;
 use super::{Format, Refusal, Writer};
 use crate::load::Runs;
 use crate::plan::{Build, Group, Targets};
+use crate::tables::tables;
 use crate::target::{AnyTarget, Capability, Suffix, Target};
+use crate::version::Llvm;
 
 /// A build's images, on their way into one dialect.
 pub(super) struct ArchList<'a> {
@@ -94,8 +96,18 @@ impl<'a> ArchList<'a> {
     pub(super) fn clang(mut self, writer: &mut Writer) -> Result<String, Refusal> {
         self.replace_families(writer, |_| true)?;
         self.add_ptx_carriers();
+        let in_some_llvm = Targets::of(None, Llvm::newest_known(), None);
+        if let Some(target) = self.cubins.iter().find(|target| !in_some_llvm.contains(**target)) {
+            return Err(self.cannot_spell(*target, "State your clang's version with llvm"));
+        }
         let ptx = self.ptx.iter().map(|target| format!(" --cuda-include-ptx={target}")).join("");
-        Ok(format!("--offload-arch={} --no-cuda-include-ptx=all{ptx}", self.cubins.iter().join(",")))
+        // clang 22 knows CUDA up to 12.9, and by itself writes ISA 8.8 even for a target that needs more.
+        let needed =
+            self.cubins.iter().filter_map(|target| tables().target(*target)).map(|row| row.min_ptx_isa).max();
+        let isa =
+            needed.filter(|isa| isa.major >= 9).map(|isa| format!(" --cuda-feature={}", isa.llvm_feature()));
+        let arches = self.cubins.iter().join(",");
+        Ok(format!("--offload-arch={arches} --no-cuda-include-ptx=all{ptx}{}", isa.unwrap_or_default()))
     }
 
     /// Spack embeds PTX for every entry.

@@ -27,7 +27,7 @@ pub(super) fn write(writer: &mut Writer, format: Format, build: &Build) -> Resul
             );
         }
     }
-    let isa = format!("+ptx{}{}", isa.major, isa.minor);
+    let isa = isa.llvm_feature();
     Ok(match format {
         Format::Rustc => format!("-Ctarget-cpu={target} -Ctarget-feature={isa}"),
         _ => format!("-march=nvptx64 -mcpu={target} -mattr={isa}"),

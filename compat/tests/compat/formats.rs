@@ -93,7 +93,13 @@ fn a_family_becomes_its_members_where_f_cannot_be_written() {
 fn what_a_tool_cannot_name_is_refused() {
     let refused = |format| [(format, "target_unspellable")];
     check(&[node("thor", "10.1", "570.26")], json!({}), &[refused("torch"), refused("env")].concat());
-    check(&[node("rubin", "10.7", "615.20")], json!({}), &[refused("bazel"), refused("spack")].concat());
+    check(
+        &[node("rubin", "10.7", "615.20")],
+        json!({}),
+        &[refused("bazel"), refused("spack"), refused("clang")].concat(),
+    );
+    let thor = "--offload-arch=sm_110 --no-cuda-include-ptx=all --cuda-feature=+ptx90";
+    check(&on_580("11.0"), json!({"ptx": "none"}), &[("clang", thor)]);
     check(&on_580("9.0 13.0"), json!({}), &[("paddle", "target_unspellable"), ("nix", r#"[ "9.0" ]"#)]);
     check(
         &[node("fermi", "2.1", "390.46")],
