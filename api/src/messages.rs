@@ -45,7 +45,7 @@ pub struct Heartbeat {
 pub struct Imported {
     /// Nodes whose report was stored.
     pub stored: u64,
-    /// Nodes with a live agent: they took the labels, and kept the agent's report.
+    /// Nodes that took the labels and kept their agent's report, which is live or no older than the import's.
     pub kept_live: u64,
 }
 

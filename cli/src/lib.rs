@@ -9,7 +9,7 @@ mod targets;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::source::Source;
 
@@ -64,7 +64,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<Answer> {
-    let matches = Options::command().get_matches();
+    // CI systems pass a variable that was never set as an empty one.
+    let is_empty = |arg: &Arg| arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    let matches =
+        Options::command().mut_args(|arg| if is_empty(&arg) { arg.env(None) } else { arg }).get_matches();
     let options = Options::from_arg_matches(&matches)?;
     let source = || Source::open(&options.source, &matches);
     match options.command {

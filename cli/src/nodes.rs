@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::output::{self, or_unknown};
-use crate::source::Source;
+use crate::source::{Source, as_of};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -94,20 +94,25 @@ pub(crate) fn run(options: Options, source: Source) -> anyhow::Result<()> {
         !(names_nodes && filter.narrows()),
         "name the nodes, or give --selector or --silent-for, but not both"
     );
-    let show = |node: Node| {
-        if json { output::print_json(&node) } else { output::print(&details(&node, source.now())?) }
+    let show = |(node, now): (Node, Timestamp)| {
+        if json { output::print_json(&node) } else { output::print(&details(&node, now)?) }
     };
     match command.unwrap_or(Command::List) {
         Command::List => {
             let mut page = NodePage::default();
-            page.items = source.nodes(filter.into())?;
-            if json { output::print_json(&page) } else { output::print(&list(&page.items, source.now())?) }
+            let inventory = source.nodes(filter.into())?;
+            page.items = inventory.nodes;
+            if json {
+                output::print_json(&page)
+            } else {
+                output::print(&list(&page.items, as_of(inventory.exported_at))?)
+            }
         }
         Command::Show { id } => show(source.node(&id)?),
         Command::Label { id, changes } => {
             let mut patch = LabelPatch::default();
             patch.labels.extend(changes);
-            show(source.client()?.label(&id, &patch)?)
+            show((source.client()?.label(&id, &patch)?, as_of(None)))
         }
         Command::Retire { ids, dry_run } => retire(&source, &ids, filter, dry_run, json),
     }
@@ -121,9 +126,9 @@ fn retire(source: &Source, ids: &[NodeId], filter: Filter, dry_run: bool, json: 
     );
     // All are looked up first, so that a misspelt id stops the command before it has changed anything.
     let nodes = if ids.is_empty() {
-        source.nodes(filter.into())?
+        source.nodes(filter.into())?.nodes
     } else {
-        ids.iter().unique().map(|id| source.node(id)).try_collect()?
+        ids.iter().unique().map(|id| client.node(id)).try_collect()?
     };
     if nodes.is_empty() {
         output::note("no node matches");
@@ -141,10 +146,10 @@ fn retire(source: &Source, ids: &[NodeId], filter: Filter, dry_run: bool, json: 
 }
 
 pub(crate) fn export(filter: Filter, source: Source) -> anyhow::Result<()> {
-    let mut inventory = Inventory::default();
-    inventory.exported_at = Some(source.now());
-    inventory.nodes = source.nodes(filter.into())?;
-    output::print_json(&inventory)
+    let Inventory { exported_at, nodes, .. } = source.nodes(filter.into())?;
+    // A node on each line is half the size of indented JSON, and still suits grep and diff.
+    let lines = nodes.iter().map(serde_json::to_string).process_results(|mut lines| lines.join(",\n"))?;
+    output::print(&format!("{{\"exported_at\": \"{}\", \"nodes\": [\n{lines}\n]}}\n", as_of(exported_at)))
 }
 
 fn gpus(node: &Node) -> String {

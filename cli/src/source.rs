@@ -47,7 +47,20 @@ pub(crate) struct Options {
 
 pub(crate) enum Source {
     Server(Client),
-    File(Inventory),
+    File(PathBuf),
+}
+
+/// An inventory, read without keeping its reports.
+#[derive(serde::Deserialize)]
+#[serde(expecting = "an inventory: an object with `nodes`")]
+struct FleetFile {
+    exported_at: Option<Timestamp>,
+    nodes: Fleet,
+}
+
+/// The moment at which silence is judged: for an export, when it was made.
+pub(crate) fn as_of(exported_at: Option<Timestamp>) -> Timestamp {
+    exported_at.unwrap_or_else(|| SystemTime::now().into())
 }
 
 impl Source {
@@ -58,7 +71,7 @@ impl Source {
             Some(_) if strength("inventory") == strength("server") => {
                 bail!("give a server or an inventory, not both")
             }
-            Some(path) if strength("inventory") > strength("server") => Ok(Self::File(read_json(path)?)),
+            Some(path) if strength("inventory") > strength("server") => Ok(Self::File(path.clone())),
             _ => {
                 let (server, token) = (options.server.clone(), options.token.as_deref());
                 Ok(Self::Server(Client::new(server, token, options.timeout.into(), options.retries)?))
@@ -66,52 +79,53 @@ impl Source {
         }
     }
 
-    /// The moment at which silence is judged: for an export, when it was made.
-    pub(crate) fn now(&self) -> Timestamp {
-        match self {
-            Self::File(Inventory { exported_at: Some(then), .. }) => *then,
-            _ => SystemTime::now().into(),
-        }
-    }
-
     pub(crate) fn plan(&self, query: &PlanQuery, change: &WhatIf) -> anyhow::Result<Plan> {
         Ok(match self {
             Self::Server(client) if *change == WhatIf::default() => client.plan(query)?,
             Self::Server(client) => client.plan_what_if(query, change)?,
-            Self::File(inventory) => change.plan(Fleet::from(inventory), query, self.now())?,
+            Self::File(path) => {
+                let FleetFile { exported_at, nodes } = read_json(path)?;
+                change.plan(nodes, query, as_of(exported_at))?
+            }
         })
     }
 
     /// Every node that `filter` chooses, by id.
-    pub(crate) fn nodes(&self, mut filter: NodeFilter) -> anyhow::Result<Vec<Node>> {
-        let mut nodes = Vec::new();
+    pub(crate) fn nodes(&self, mut filter: NodeFilter) -> anyhow::Result<Inventory> {
+        let mut inventory = Inventory::default();
         match self {
             Self::Server(client) => loop {
                 filter.limit = Some(1000);
                 let page = client.nodes(&filter)?;
-                nodes.extend(page.items);
+                inventory.nodes.extend(page.items);
                 // A cursor that does not advance would never end.
                 if page.next <= filter.cursor {
                     break;
                 }
                 filter.cursor = page.next;
             },
-            Self::File(inventory) => {
-                let fleet = Fleet::from(inventory);
-                let chosen: HashSet<_> = fleet.select(&filter, self.now()).collect();
-                nodes.extend(inventory.nodes.iter().filter(|node| chosen.contains(&node.id)).cloned());
-                nodes.sort_by(|a, b| a.id.cmp(&b.id));
+            Self::File(path) => {
+                inventory = read_json(path)?;
+                let fleet = Fleet::from(&inventory);
+                let chosen: HashSet<_> = fleet.select(&filter, as_of(inventory.exported_at)).collect();
+                inventory.nodes.retain(|node| chosen.contains(&node.id));
+                inventory.nodes.sort_by(|a, b| a.id.cmp(&b.id));
             }
         }
-        Ok(nodes)
+        Ok(inventory)
     }
 
-    pub(crate) fn node(&self, id: &NodeId) -> anyhow::Result<Node> {
+    /// The node, and the moment to judge its silence at.
+    pub(crate) fn node(&self, id: &NodeId) -> anyhow::Result<(Node, Timestamp)> {
         match self {
-            Self::Server(client) => Ok(client.node(id)?),
-            Self::File(inventory) => {
-                let node = inventory.nodes.iter().find(|node| node.id == *id);
-                node.cloned().with_context(|| format!("the inventory has no node {id}"))
+            Self::Server(client) => Ok((client.node(id)?, as_of(None))),
+            Self::File(path) => {
+                let inventory: Inventory = read_json(path)?;
+                let node = inventory.nodes.into_iter().find(|node| node.id == *id);
+                Ok((
+                    node.with_context(|| format!("the inventory has no node {id}"))?,
+                    as_of(inventory.exported_at),
+                ))
             }
         }
     }

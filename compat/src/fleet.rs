@@ -1,11 +1,14 @@
 //! A fleet in memory. Each distinct profile and each distinct set of labels is held once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::fmt;
 use std::hash::Hash;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use foldhash::{HashMap, HashMapExt};
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::IntoParams;
 
 use crate::node::{Inventory, Labels, Node, NodeId, Profile};
@@ -135,5 +138,34 @@ impl From<&Inventory> for Fleet {
         let mut fleet = Self::default();
         inventory.nodes.iter().for_each(|node| fleet.insert_node(node));
         fleet
+    }
+}
+
+/// Reads an inventory's list of nodes one by one, keeping only what planning needs of each.
+impl<'de> Deserialize<'de> for Fleet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(FleetVisitor)
+    }
+}
+
+struct FleetVisitor;
+
+impl<'de> Visitor<'de> for FleetVisitor {
+    type Value = Fleet;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of nodes")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut nodes: A) -> Result<Fleet, A::Error> {
+        let (mut fleet, mut index) = (Fleet::default(), 0);
+        while let Some(node) = nodes.next_element::<Node>()? {
+            fleet.insert_node(&node);
+            if fleet.members.len() == index {
+                return Err(node.repeated_at(index));
+            }
+            index += 1;
+        }
+        Ok(fleet)
     }
 }

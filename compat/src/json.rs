@@ -16,11 +16,17 @@ pub enum JsonError {
     Invalid(String),
 }
 
-/// Reads a JSON document in UTF-8, or in the encoding that its byte-order mark names.
+/// Reads a JSON object in UTF-8, or in the encoding that its byte-order mark names.
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, JsonError> {
     let (text, encoding, damaged) = encoding_rs::UTF_8.decode(bytes);
     if damaged {
         return Err(JsonError::Malformed(format!("the text is not {}; save it as UTF-8", encoding.name())));
+    }
+    // serde would take a list as the fields of a struct in order.
+    if text.trim_start().starts_with('[') {
+        return Err(JsonError::Invalid(
+            "expected an object, not a list; a list of nodes goes in {\"nodes\": [...]}".into(),
+        ));
     }
     serde_json::from_str(&text).map_err(|error| {
         if !error.is_data() {

@@ -104,6 +104,11 @@ impl CudaDriver {
         past.then_some(last)
     }
 
+    /// The level that introduced `device`, if this driver is older.
+    pub(crate) fn predates(&self, device: Capability) -> Option<CudaLevel> {
+        Some(tables().target(device.plain())?.first_toolkit.level()).filter(|first| self.level < *first)
+    }
+
     fn runs(&self, toolkit: Toolkit) -> bool {
         if toolkit.level() <= self.level {
             return true;
@@ -112,7 +117,10 @@ impl CudaDriver {
         let row = tables().toolkit_rows.iter().rfind(|row| row.toolkit <= toolkit);
         let Some(floor) = row.and_then(|row| row.min_driver.as_ref()) else { return false };
         // Only the floor's own branch is compared: under cuda-compat the module's version is older than the level.
-        let below_floor = self.version.as_ref().is_some_and(|v| v.branch() == floor.branch() && v < floor);
+        let below_floor = self
+            .version
+            .as_ref()
+            .is_some_and(|v| v.branch() == floor.branch() && !v.is_bare_branch() && v < floor);
         toolkit.major == self.level.major && !below_floor
     }
 

@@ -81,8 +81,12 @@ impl FromStr for Period {
         if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
             return Err(ParseError::new(text, "clear: write m for minutes, or days (30d) for months"));
         }
-        humantime::parse_duration(&text.trim().to_ascii_lowercase())
-            .ok()
+        // humantime panics when a sum overflows, which takes a number or a list far longer than these.
+        let is_short =
+            text.len() <= 64 && text.split(|c: char| !c.is_ascii_digit() && c != ' ').all(|n| n.len() <= 10);
+        is_short
+            .then(|| humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok())
+            .flatten()
             .filter(|duration| !duration.is_zero() && *duration <= Self::LONGEST)
             .map(Self)
             .ok_or_else(|| ParseError::new(text, "a duration such as 90s, 15m, 12h or 7d"))

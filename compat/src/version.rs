@@ -125,6 +125,8 @@ impl FromStr for CudaLevel {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         cuda_version(text)
+            // No finished major had a tenth minor, so 12.80 is a slip for 12.8.
+            .filter(|(major, minor)| *major >= 13 || *minor < 10)
             .map(|(major, minor)| Self { major, minor })
             .ok_or_else(|| ParseError::new(text, "a CUDA version such as 13.0"))
     }
@@ -266,5 +268,10 @@ dotted_version! {
 impl DriverVersion {
     pub(crate) fn branch(&self) -> u32 {
         self.parts[0]
+    }
+
+    /// `580`, as people type it, or `580.00`, as Jetson reports it: no particular release of the branch.
+    pub(crate) fn is_bare_branch(&self) -> bool {
+        self.parts[1..].iter().all(|part| *part == 0)
     }
 }

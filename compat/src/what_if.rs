@@ -10,7 +10,7 @@ use crate::load::CudaDriver;
 use crate::node::{Inventory, Node, NodeId, Profile};
 use crate::plan::{Plan, PlanQuery};
 use crate::selector::Selector;
-use crate::target::{GpuCapability, Vendor};
+use crate::target::Vendor;
 use crate::time::Timestamp;
 use crate::version::{CudaLevel, DriverVersion};
 
@@ -78,14 +78,19 @@ impl WhatIf {
             fleet.insert_node(node);
         }
         for assumed in &self.assume {
-            let driver = CudaDriver::new(assumed.version.as_ref(), assumed.cuda).ok_or_else(|| {
+            CudaDriver::new(assumed.version.as_ref(), assumed.cuda).ok_or_else(|| {
                 WhatIfError(
                     "assume: give a driver `version` from 384 on, such as 580.65.06, or `cuda`".into(),
                 )
             })?;
             for (id, member) in chosen(&fleet, "assume", &assumed.selector.clone().unwrap_or_default())? {
                 if member.class.profile.may_have_gpu(Some(Vendor::Nvidia)) {
-                    let profile = with_driver(&member.class.profile, assumed, &driver);
+                    let profile = Profile {
+                        driver_version: assumed.version.clone(),
+                        driver_cuda: assumed.cuda,
+                        driver_assumed: true,
+                        ..member.class.profile.clone()
+                    };
                     fleet.insert(id, &profile, &member.labels, member.last_seen);
                 }
             }
@@ -102,20 +107,4 @@ fn chosen(fleet: &Fleet, field: &str, selector: &Selector) -> Result<Vec<(NodeId
         return Err(WhatIfError(format!("{field}: the selector {:?} matches no node", selector.to_string())));
     }
     Ok(nodes)
-}
-
-fn with_driver(profile: &Profile, assumed: &AssumedDriver, driver: &CudaDriver) -> Profile {
-    let mut profile = Profile {
-        driver_version: assumed.version.clone(),
-        driver_cuda: assumed.cuda,
-        driver_assumed: true,
-        ..profile.clone()
-    };
-    for gpus in &mut profile.gpus {
-        if let Some(GpuCapability::Nvidia(capability)) = &mut gpus.capability {
-            *capability = driver.name_for(*capability);
-        }
-    }
-    profile.gpus.sort();
-    profile
 }

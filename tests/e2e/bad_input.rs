@@ -20,7 +20,8 @@ fn bad_bodies_are_refused_whole() {
     }
     let many_labels: Map<_, _> = (0..257).map(|n| (format!("k{n}"), json!(""))).collect();
     for (body, cause) in [
-        (json!([]), "a report"),
+        (json!("text"), "a report"),
+        (json!([{}, null, null, []]), "not a list"),
         (json!({}), "missing field `devices`"),
         (json!({"devices": "8"}), "devices: invalid type"),
         (json!({"devices": [[]]}), "devices[0]"),
@@ -101,6 +102,7 @@ fn bad_paths_and_queries_are_refused() {
     ] {
         server.get(path).is_problem(400, "invalid_path", cause);
     }
+    server.get("/docs/nope").is_problem(404, "route_not_found", "/docs/nope");
     server.get("/nodez").is_problem(404, "route_not_found", "/nodez");
     server.send("PUT", "/fleet", &json!({})).is_problem(405, "method_not_allowed", "PUT");
 }

@@ -90,6 +90,15 @@ fn a_refused_format_prints_no_value() {
 }
 
 #[test]
+fn an_empty_variable_is_unset_and_a_flag_wins_over_a_set_one() {
+    for server in ["", "127.0.0.1:1"] {
+        let mut gpufleet = command("gpufleet");
+        gpufleet.current_dir(repository()).envs([("GPUFLEET_SERVER", server), ("GPUFLEET_TIMEOUT", "")]);
+        Outcome::of(gpufleet.args(["targets", "--inventory", "examples/fleet.json"])).expect(0, "");
+    }
+}
+
+#[test]
 fn a_lock_holds_until_the_fleet_needs_another_build() {
     let folder = scratch();
     let (fleet, lock) = (folder.path().join("fleet.json"), folder.path().join("gpufleet.lock"));

@@ -100,6 +100,20 @@ fn a_server_on_a_database_url_follows_the_database_and_outlasts_it() {
 }
 
 #[test]
+fn rows_restored_from_a_busier_cluster_are_read_once() {
+    let mut server = Server::start();
+    server.put("n", &report("9.0", "580.178.04"));
+    server.sql("SET session_replication_role = replica; UPDATE nodes SET changed_by = '4000000'");
+    server.process.end(Signal::SIGTERM);
+    server.restart(&[]);
+    assert_eq!(
+        server.sql("SELECT pg_visible_in_snapshot(changed_by, pg_current_snapshot()) FROM nodes"),
+        "t"
+    );
+    assert_eq!(server.node_count(), 1);
+}
+
+#[test]
 fn a_start_that_cannot_work_says_why() {
     let start = |arguments: &[&str]| {
         Outcome::of(command("gpufleet-server").env("GPUFLEET_LISTEN", "127.0.0.1:0").args(arguments))

@@ -170,6 +170,21 @@ impl Server {
         format!("postgres:///postgres?user=gpufleet&host={}/postgres", self.data.path().display())
     }
 
+    /// Runs SQL in the private Postgres, and returns the rows.
+    pub(crate) fn sql(&self, statements: &str) -> String {
+        let mut psql = Command::new("psql");
+        psql.args([
+            "--no-psqlrc",
+            "--quiet",
+            "--tuples-only",
+            "--no-align",
+            &self.database_url(),
+            "--command",
+            statements,
+        ]);
+        Outcome::of(&mut psql).expect(0, "").stdout.trim().to_owned()
+    }
+
     pub(crate) fn request(&self, method: &str, path: &str) -> RequestBuilder {
         self.http.request(method.parse().unwrap(), format!("{}{path}", self.url))
     }

@@ -77,6 +77,28 @@ fn imported_and_operators_labels_outlive_reports() {
 }
 
 #[test]
+fn an_import_replaces_a_silent_agents_report_unless_it_is_its_export() {
+    let server = Server::start();
+    let in_pool = |pool| with(report("7.0", "580.178.04"), "labels", json!({"pool": pool}));
+    let fall_silent = || server.sql("UPDATE nodes SET last_seen = now() - interval '30 days'");
+    server.put("n", &in_pool("old"));
+    fall_silent();
+    let mut exported = server.get("/nodes/n").json();
+    exported["labels"]["rack"] = json!("7");
+    assert_eq!(server.import(&json!({"nodes": [exported]})), json!({"stored": 0, "kept_live": 1}));
+    assert_eq!(column(&server.get("/fleet/targets").json()["warnings"], "code"), json!(["node_silent"]));
+    server.put("n", &in_pool("new"));
+    assert_eq!(server.get("/nodes/n").json()["labels"], json!({"pool": "new", "rack": "7"}));
+
+    fall_silent();
+    server.import(&json!({"nodes": [with(report("9.0", "580.178.04"), "id", json!("n"))]}));
+    assert_eq!(
+        (server.targets(), &server.get("/nodes/n").json()["last_seen"]),
+        (json!(["sm_90"]), &Value::Null)
+    );
+}
+
+#[test]
 fn pages_list_each_node_once() {
     let server = Server::start();
     let ids = ["A", "a", "a-1", "a.1", "a_1", "b", "b:2"];

@@ -57,14 +57,16 @@ fn module(text: &str) -> Module {
 fn pci_gpu(dir: &Path) -> Option<Device> {
     let number = |name| u32::from_str_radix(text(&dir.join(name))?.trim().strip_prefix("0x")?, 16).ok();
     let vendor_id = number("vendor")?;
+    let is_bound_to = |name: &str| dir.join("driver").read_link().is_ok_and(|driver| driver.ends_with(name));
     let vendor = match (vendor_id, number("class")? >> 8) {
         (0x10de, 0x0300..=0x03ff) => Vendor::Nvidia,
-        // Instinct cards only: AMD's VGA class also holds display chips that compute nothing.
         (0x1002, 0x0380 | 0x1200) => Vendor::Amd,
+        // The VGA class also holds old display chips that compute nothing, which amdgpu does not take.
+        (0x1002, 0x0300) if is_bound_to("amdgpu") => Vendor::Amd,
         _ => return None,
     };
     // Such a GPU belongs to a virtual machine, which reports it itself.
-    if dir.join("driver").read_link().is_ok_and(|driver| driver.ends_with("vfio-pci")) {
+    if is_bound_to("vfio-pci") {
         return None;
     }
     let mut gpu = Device::default();
@@ -134,11 +136,19 @@ mod tests {
             "gfx_target_version 90010\ncapability 67108864\ndevice_id 29708\ndomain 0\nlocation_id 49408\n";
         write("sys/class/kfd/kfd/topology/nodes/1/properties", mi250);
 
-        let view = KernelView::read(root.path());
+        let radeon = "sys/bus/pci/devices/0000:04:00.0";
+        write(&format!("{radeon}/vendor"), "0x1002");
+        write(&format!("{radeon}/class"), "0x030000");
+        let pci_gpus = || json!(KernelView::read(root.path()).pci_gpus);
         assert_eq!(
-            json!(view.pci_gpus),
+            pci_gpus(),
             json!([{"vendor": "nvidia", "pci_address": "0000:01:00.0", "pci_id": "10de:2330"}])
         );
+        std::os::unix::fs::symlink("../drivers/amdgpu", root.path().join(radeon).join("driver")).unwrap();
+        assert_eq!(pci_gpus()[1], json!({"vendor": "amd", "pci_address": "0000:04:00.0"}));
+
+        let view = KernelView::read(root.path());
+
         assert_eq!(
             json!(view.amd_gpus),
             json!([{"vendor": "amd", "capability": "gfx90a:sramecc+", "pci_address": "0000:c1:00.0", "pci_id": "1002:740c"}])

@@ -157,8 +157,6 @@ impl Options {
 pub(crate) fn run(options: Options, source: Source) -> anyhow::Result<Answer> {
     let query = options.query()?;
     let plan = source.plan(&query, &options.what_if()?)?;
-    // Freeing a large inventory node by node would only delay the exit.
-    std::mem::forget(source);
 
     let is_locked_out = options.locked && !lock::holds(options.lock.as_deref(), &plan)?;
     // A pipeline must not pick up flags that its lock file does not allow.

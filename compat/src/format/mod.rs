@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use self::arch_list::ArchList;
 use crate::census::NodeSet;
+use crate::load::Runs;
 use crate::plan::{Build, Finding, Plan, PlanQuery};
 use crate::target::Vendor;
 use crate::value::keyword_enum;
@@ -179,6 +180,14 @@ impl<'a> Writer<'a> {
     }
 
     fn write(&mut self, format: Format, build: &Build) -> Result<String, Refusal> {
+        if let Some(toolkit) =
+            build.toolkit.filter(|_| !matches!(format, Format::Clang | Format::Llc | Format::Rustc))
+        {
+            one_target::check_toolkit_isa(
+                toolkit,
+                build.groups.iter().filter(|group| group.runs == Runs::Jit),
+            )?;
+        }
         match format {
             Format::Hip => Ok(build.targets.iter().join(";")),
             Format::Hipcc => {

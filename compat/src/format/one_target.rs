@@ -6,11 +6,14 @@ use super::{Format, Refusal, Writer};
 use crate::plan::{Build, Features, Group, common_ptx};
 use crate::tables::tables;
 use crate::target::PtxTarget;
-use crate::version::{Llvm, PtxIsa};
+use crate::version::{Llvm, PtxIsa, Toolkit};
 
 pub(super) fn write(writer: &mut Writer, format: Format, build: &Build) -> Result<String, Refusal> {
     if format == Format::Nvrtc {
-        check_nvrtc(writer, build)?;
+        let needs_toolkit =
+            "NVRTC cannot lower its PTX ISA, so the format nvrtc needs toolkit: the version of your NVRTC.";
+        let toolkit = writer.query.toolkit.ok_or_else(|| Refusal::new("toolkit_required", needs_toolkit))?;
+        check_toolkit_isa(toolkit, build.groups.iter())?;
         // NVRTC is no LLVM release, whatever the query says of the rest of the build.
         let (target, _) = one_ptx(writer, build, None)?;
         return Ok(format!("--gpu-architecture={target}"));
@@ -61,23 +64,20 @@ fn one_ptx(writer: &Writer, build: &Build, llvm: Option<Llvm>) -> Result<(PtxTar
     })
 }
 
-/// NVRTC always writes its own toolkit's ISA.
-fn check_nvrtc(writer: &Writer, build: &Build) -> Result<(), Refusal> {
-    let Some(toolkit) = writer.query.toolkit else {
-        let detail =
-            "NVRTC cannot lower its PTX ISA, so the format nvrtc needs toolkit: the version of your NVRTC.";
-        return Err(Refusal::new("toolkit_required", detail));
-    };
+/// nvcc and NVRTC always write their toolkit's ISA, whatever `llvm` would let a plan use.
+pub(super) fn check_toolkit_isa<'a>(
+    toolkit: Toolkit,
+    groups: impl Iterator<Item = &'a Group>,
+) -> Result<(), Refusal> {
     let isa = tables().highest_isa(toolkit.level(), None).filter(|_| tables().knows_level(toolkit.level()));
     let reads =
         |level| toolkit.level() <= level || (isa.is_some() && isa <= tables().highest_isa(level, None));
-    let too_old =
-        describe(build.groups.iter().filter(|group| group.driver_cuda.is_some_and(|level| !reads(level))));
+    let too_old = describe(groups.filter(|group| group.driver_cuda.is_some_and(|level| !reads(level))));
     if too_old.is_empty() {
         return Ok(());
     }
     let detail = format!(
-        "Some drivers cannot read the PTX of NVRTC {toolkit}: {too_old}. Use an older toolkit, or upgrade them."
+        "Some drivers cannot read the PTX that nvcc and NVRTC {toolkit} write: {too_old}. Use an older toolkit, or upgrade them."
     );
     Err(Refusal::new("ptx_too_new", detail))
 }

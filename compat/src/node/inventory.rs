@@ -17,7 +17,7 @@ use crate::time::Timestamp;
 pub struct Node {
     /// The node's name.
     pub id: NodeId,
-    /// When its agent was last heard; absent for a node that has no agent. An import ignores it.
+    /// When its agent was last heard; absent for a node that has no agent. An import does not store it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_seen: Option<Timestamp>,
     /// What the node has.
@@ -29,6 +29,10 @@ impl Node {
     /// A node that has no agent.
     pub fn new(id: NodeId, report: Report) -> Self {
         Self { id, last_seen: None, report }
+    }
+
+    pub(crate) fn repeated_at<E: Error>(&self, index: usize) -> E {
+        E::custom(format!("entry {index} repeats the id {}; list each node once", self.id))
     }
 }
 
@@ -49,10 +53,7 @@ fn distinct_nodes<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Node>, D::Er
     let nodes = Vec::<Node>::deserialize(list)?;
     let mut ids = HashSet::with_capacity(nodes.len());
     match nodes.iter().position(|node| !ids.insert(&node.id)) {
-        Some(index) => {
-            let id = &nodes[index].id;
-            Err(D::Error::custom(format!("entry {index} repeats the id {id}; list each node once")))
-        }
+        Some(index) => Err(nodes[index].repeated_at(index)),
         None => Ok(nodes),
     }
 }

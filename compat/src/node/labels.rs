@@ -1,11 +1,10 @@
 //! Labels: the operator's own way to group nodes.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::de::{Error, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::names::{checked_string, is_name};
@@ -59,9 +58,12 @@ impl FromStr for LabelValue {
 }
 
 /// Up to 256 labels. `gpufleet/ignore`, with any value but `false`, sets the node aside.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, ToSchema)]
-#[schema(value_type = BTreeMap<String, LabelValue>)]
-pub struct Labels(BTreeMap<LabelKey, LabelValue>);
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, ToSchema)]
+#[schema(value_type = std::collections::BTreeMap<String, LabelValue>)]
+pub struct Labels(
+    // Sorted by key. A tree would take ten times the memory for the few labels that most nodes have.
+    Vec<(LabelKey, LabelValue)>,
+);
 
 impl Labels {
     /// The most labels that a node can have.
@@ -78,28 +80,43 @@ impl Labels {
 
     /// The value of a label.
     pub fn get(&self, key: &str) -> Option<&LabelValue> {
-        self.0.get(key)
+        self.position(key).ok().map(|index| &self.0[index].1)
     }
 
     /// Removes a label.
     pub fn remove(&mut self, key: &LabelKey) {
-        self.0.remove(key);
+        self.0.retain(|(other, _)| other != key);
     }
 
     /// The labels, by key.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&LabelKey, &LabelValue)> {
-        self.0.iter()
+        self.0.iter().map(|(key, value)| (key, value))
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    fn position(&self, key: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(other, _)| other.as_str().cmp(key))
+    }
 }
 
 impl Extend<(LabelKey, LabelValue)> for Labels {
     fn extend<I: IntoIterator<Item = (LabelKey, LabelValue)>>(&mut self, labels: I) {
-        self.0.extend(labels);
+        for (key, value) in labels {
+            match self.position(key.as_str()) {
+                Ok(index) => self.0[index].1 = value,
+                Err(index) => self.0.insert(index, (key, value)),
+            }
+        }
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
     }
 }
 
@@ -119,15 +136,16 @@ impl<'de> Visitor<'de> for LabelsVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
-        let mut labels = BTreeMap::new();
+        let mut labels = Labels::default();
         while let Some((key, value)) = map.next_entry::<LabelKey, _>()? {
-            if labels.insert(key.clone(), value).is_some() {
+            if labels.get(key.as_str()).is_some() {
                 return Err(A::Error::custom(format!("the label {key} is given twice")));
             }
-            if labels.len() > Labels::MAX {
+            labels.extend([(key, value)]);
+            if labels.0.len() > Labels::MAX {
                 return Err(A::Error::custom(format!("over the limit of {} labels", Labels::MAX)));
             }
         }
-        Ok(Labels(labels))
+        Ok(labels)
     }
 }

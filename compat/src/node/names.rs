@@ -17,12 +17,6 @@ macro_rules! checked_string {
             }
         }
 
-        impl std::borrow::Borrow<str> for $name {
-            fn borrow(&self) -> &str {
-                &self.0
-            }
-        }
-
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(&self.0)
@@ -107,7 +101,7 @@ impl FromStr for Text {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         if text.contains('\0') {
             Err(ParseError::new(text, "allowed: remove the NUL character"))
-        } else if text.chars().count() > Self::MAX_CHARS {
+        } else if text.len() > Self::MAX_CHARS && text.chars().count() > Self::MAX_CHARS {
             Err(ParseError::new(text, format!("within the limit of {} characters", Self::MAX_CHARS)))
         } else {
             Ok(Self(text.trim().into()))

@@ -1,7 +1,5 @@
 //! The part of a report that planning and selectors read. Like nodes have equal profiles.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -36,12 +34,20 @@ pub(crate) struct Gpus {
 
 impl From<&Report> for Profile {
     fn from(report: &Report) -> Self {
-        let mut models = BTreeMap::new();
-        for device in &report.devices {
-            let vendor = device.capability.as_ref().map(GpuCapability::vendor).or(device.vendor);
-            *models.entry((device.capability.clone(), vendor, device.name.clone())).or_default() +=
-                device.gpus();
-        }
+        let entries = report.devices.iter().map(|device| Gpus {
+            capability: device.capability.clone(),
+            vendor: device.capability.as_ref().map(GpuCapability::vendor).or(device.vendor),
+            name: device.name.clone(),
+            count: device.gpus(),
+        });
+        let mut models = entries.collect_vec();
+        models.sort_unstable();
+        models.dedup_by(|next, model| {
+            let is_alike =
+                (&next.capability, next.vendor, &next.name) == (&model.capability, model.vendor, &model.name);
+            model.count += if is_alike { next.count } else { 0 };
+            is_alike
+        });
         // `no_gpu` is a fault only on a node that is known to have some.
         let is_fault =
             |p: &&Problem| p.may_hide_gpus() && !(p.code.as_str() == Problem::NO_GPU && models.is_empty());
@@ -57,9 +63,7 @@ impl From<&Report> for Profile {
                 .sorted()
                 .dedup()
                 .collect(),
-            gpus: (models.into_iter())
-                .map(|((capability, vendor, name), count)| Gpus { capability, vendor, name, count })
-                .collect(),
+            gpus: models,
             driver_assumed: false,
         }
     }

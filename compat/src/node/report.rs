@@ -2,6 +2,7 @@
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{HostArch, Labels, Text};
@@ -204,10 +205,14 @@ impl Device {
 }
 
 fn count<'de, D: Deserializer<'de>>(number: D) -> Result<Option<u32>, D::Error> {
-    match Option::deserialize(number)? {
-        Some(count @ (0 | 4097..)) => Err(D::Error::custom(format!("{count} is not a count from 1 to 4096"))),
-        count => Ok(count),
-    }
+    // Data frames write a column of counts as 4.0.
+    let whole = |value: Value| match value.as_f64() {
+        Some(count @ 1.0..=4096.0) if count.fract() == 0.0 => Ok(count as u32),
+        _ => Err(D::Error::custom(format!(
+            "{value} is not a count: a whole number from 1 to 4096, without quotes"
+        ))),
+    };
+    Option::deserialize(number)?.map(whole).transpose()
 }
 
 /// One copy of a GPU library.

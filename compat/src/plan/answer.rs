@@ -141,7 +141,7 @@ pub struct Limit {
 pub struct Advice {
     /// `upgrade_driver` or `retire`; an open set.
     pub action: String,
-    /// The oldest driver that is enough; null for `retire`, and for Jetson, whose driver comes with JetPack.
+    /// The oldest driver that is enough; null for `retire`, for Jetson, and beyond the tables.
     pub driver: Option<DriverVersion>,
     /// That driver's CUDA level; null for `retire`.
     pub driver_cuda: Option<CudaLevel>,

@@ -59,7 +59,7 @@ pub(super) fn unserved(kind: &Kind, device: Capability, toolkits: &Toolkits) -> 
     let Some((compiler, cause)) = closest else { return no_common_toolkit(kind) };
 
     let candidates = toolkits.candidates();
-    let upgrade = Upgrade::least(kind, |devices, driver| {
+    let upgrade = Upgrade::least(kind, compiler.toolkit, |devices, driver| {
         candidates.iter().any(|c| c.serves_all(devices, Some(driver)))
     });
     let mut fixes = Vec::new();
@@ -115,7 +115,7 @@ pub(super) fn compromises(kind: &Kind, compiler: &Compiler) -> Vec<Note> {
         let message = format!(
             "A driver that provides CUDA {level} loads the cubins of CUDA {toolkit}, but no PTX of a newer ISA than its own"
         );
-        let upgrade = Upgrade::least(kind, |_, driver| toolkit.level() <= driver.level);
+        let upgrade = Upgrade::least(kind, toolkit, |_, driver| toolkit.level() <= driver.level);
         let fix = upgrade.map(|upgrade| format!("if your code compiles PTX at run time, {}", upgrade.step()));
         notes.push(Note::new("minor_version_compatibility", message).fixes(fix));
     }

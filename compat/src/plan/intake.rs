@@ -56,21 +56,26 @@ impl Intake {
         let driver = profile.driver();
         let mut devices = profile.nvidia_capabilities();
         let platform = Platform { tegra: devices.iter().any(|d| d.is_tegra()), arch: profile.arch.clone() };
-        devices.retain(|device| match driver.as_ref().and_then(|driver| driver.dropped_after(*device)) {
-            Some(last) => {
-                let message =
-                    format!("Drivers after branch {last} do not support compute capability {device}");
-                let note =
-                    Note::new("driver_dropped_device", message).fix(format!("Use a driver of branch {last}"));
-                // A real node in this state is broken, and a broken node keeps its targets.
+        if let Some(driver) = &driver {
+            for device in devices.iter_mut().filter(|device| driver.name_for(**device) != **device) {
+                let listed = std::mem::replace(device, driver.name_for(*device));
+                let message = format!(
+                    "Under this driver Thor is compute capability {device}, not {listed}, and is planned for as such"
+                );
+                draft.warnings.add(Note::new("device_renamed", message), [&id]);
+            }
+            devices.sort_unstable();
+            devices.dedup();
+            devices.retain(|device| {
+                let Some(note) = mismatch(driver, *device) else { return true };
+                // A real node in this state is broken or mislisted, and keeps its targets.
                 let findings =
                     if profile.driver_assumed { &mut draft.uncovered } else { &mut draft.warnings };
                 findings.add(note, [&id]);
                 self.lacks_nvidia_gpus |= profile.driver_assumed;
                 !profile.driver_assumed
-            }
-            None => true,
-        });
+            });
+        }
         if devices.is_empty() {
             return;
         }
@@ -105,6 +110,23 @@ impl Intake {
         common_ptx(&devices, query.toolkit, query.llvm, super::Features::Baseline)
             .filter(|_| !self.lacks_nvidia_gpus)
     }
+}
+
+/// Why `driver` cannot drive `device` at all.
+fn mismatch(driver: &CudaDriver, device: Capability) -> Option<Note> {
+    if let Some(last) = driver.dropped_after(device) {
+        let message = format!("Drivers after branch {last} do not support compute capability {device}");
+        return Some(
+            Note::new("driver_dropped_device", message).fix(format!("Use a driver of branch {last}")),
+        );
+    }
+    let first = driver.predates(device)?;
+    let message =
+        format!("The driver is older than compute capability {device}, which came with CUDA {first}");
+    Some(
+        Note::new("driver_predates_device", message)
+            .fix(format!("Use a driver that provides CUDA {first} or later")),
+    )
 }
 
 /// Records a cohort's standing. False if it is set aside.
@@ -154,12 +176,6 @@ fn doubts(
     for &device in devices {
         if tables().target(device.plain()).is_none() {
             notes.push(outdated(format!("Compute capability {device}"), "it gets the best older image"));
-        }
-        if let Some(other) = driver.map(|driver| driver.name_for(device)).filter(|other| *other != device) {
-            let message = format!("Under this driver Thor reports compute capability {other}, not {device}");
-            notes.push(
-                Note::new("device_renamed", message).fix("Correct the inventory, or run the agent there"),
-            );
         }
     }
     let as_newest = "it is treated as the newest that is";

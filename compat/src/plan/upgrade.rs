@@ -12,7 +12,7 @@ use crate::census::Census;
 use crate::load::CudaDriver;
 use crate::tables::tables;
 use crate::target::Capability;
-use crate::version::DriverVersion;
+use crate::version::{DriverVersion, Toolkit};
 
 /// A driver to move to.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -22,21 +22,30 @@ pub(super) struct Upgrade {
 }
 
 impl Upgrade {
-    /// The oldest newer driver that still supports the kind's GPUs and passes `enough`.
-    pub(super) fn least(kind: &Kind, enough: impl Fn(&[Capability], &CudaDriver) -> bool) -> Option<Self> {
+    /// The oldest newer driver that still supports the kind's GPUs and passes `enough`. If `toolkit` is newer than
+    /// the tables, the last one tried is its own driver, of which only the level is known.
+    pub(super) fn least(
+        kind: &Kind,
+        toolkit: Toolkit,
+        enough: impl Fn(&[Capability], &CudaDriver) -> bool,
+    ) -> Option<Self> {
         let versions = tables().toolkit_rows.iter().flat_map(|row| [&row.driver, &row.min_driver]).flatten();
         let drivers = versions.sorted().dedup().filter_map(|version| CudaDriver::new(Some(version), None));
+        let beyond =
+            (!tables().knows_level(toolkit.level())).then(|| CudaDriver::new(None, Some(toolkit.level())));
         let suits = |driver: &CudaDriver| {
             let devices: Vec<_> = kind.devices.iter().map(|device| driver.name_for(*device)).collect();
             kind.driver.as_ref().is_none_or(|current| current.level <= driver.level)
-                && devices.iter().all(|device| supports(driver, *device))
+                && devices.iter().all(|device| {
+                    driver.predates(*device).is_none() && driver.dropped_after(*device).is_none()
+                })
                 && enough(&devices, driver)
         };
-        { drivers }.find(suits).map(|driver| Self { driver, tegra: kind.platform.tegra })
+        drivers.chain(beyond.flatten()).find(suits).map(|driver| Self { driver, tegra: kind.platform.tegra })
     }
 
     pub(super) fn to_use(kind: &Kind, compiler: &Compiler) -> Option<Self> {
-        Self::least(kind, |devices, driver| compiler.serves_all(devices, Some(driver)))
+        Self::least(kind, compiler.toolkit, |devices, driver| compiler.serves_all(devices, Some(driver)))
     }
 
     /// Jetson drivers have their own numbers, and come only with JetPack.
@@ -48,18 +57,12 @@ impl Upgrade {
     pub(super) fn step(&self) -> String {
         match self.version() {
             Some(version) => format!("upgrade the driver to {version} or later"),
+            None if !self.tegra => format!("upgrade to a driver that provides CUDA {}", self.driver.level),
             None => {
                 format!("move to a JetPack with CUDA {} or later, if the module has one", self.driver.level)
             }
         }
     }
-}
-
-/// Whether the driver is neither older than the device nor past its last branch.
-fn supports(driver: &CudaDriver, device: Capability) -> bool {
-    let introduced =
-        tables().target(device.plain()).is_none_or(|row| row.first_toolkit.level() <= driver.level);
-    introduced && driver.dropped_after(device).is_none()
 }
 
 /// Only the nodes that `compiler` cannot serve are touched, and only those that no driver helps are retired.

@@ -76,13 +76,6 @@ impl Selector {
     }
 }
 
-/// Compares as far as `bound` goes, so that 535.183.01 equals the branch 535.
-fn compare(value: &str, bound: &[u32]) -> Option<Ordering> {
-    let mut value = numbers(value)?;
-    value.resize(bound.len(), 0);
-    Some(value.as_slice().cmp(bound))
-}
-
 impl Requirement {
     /// Whether a node with these values for the key meets it.
     pub(crate) fn accepts<'a>(&self, values: impl IntoIterator<Item = &'a str>) -> bool {
@@ -94,15 +87,25 @@ impl Requirement {
             Test::In(list) => values.any(|value| listed(list, value)),
             Test::NotIn(list) => !values.any(|value| listed(list, value)),
             Test::Compare { order, or_equal, bound } => values
-                .filter_map(|value| compare(value, bound))
+                .filter_map(|value| self.compare(value, bound))
                 .any(|found| found == *order || (*or_equal && found.is_eq())),
         }
+    }
+
+    /// By number, except that a driver is compared only as far as `bound` goes: 535.183.01 equals the branch 535.
+    fn compare(&self, value: &str, bound: &[u32]) -> Option<Ordering> {
+        let (mut value, mut bound) = (numbers(value)?, bound.to_vec());
+        let is_driver = self.key == Key::Fact(Fact::DriverVersion);
+        let length = if is_driver { bound.len() } else { bound.len().max(value.len()) };
+        value.resize(length, 0);
+        bound.resize(length, 0);
+        Some(value.cmp(&bound))
     }
 
     fn equals(&self, value: &str, wanted: &str) -> bool {
         match self.key {
             Key::Fact(Fact::DriverVersion) => {
-                numbers(wanted).and_then(|wanted| compare(value, &wanted)) == Some(Ordering::Equal)
+                numbers(wanted).and_then(|wanted| self.compare(value, &wanted)) == Some(Ordering::Equal)
             }
             Key::Fact(Fact::GpuName) => value.eq_ignore_ascii_case(wanted),
             _ => value == wanted,

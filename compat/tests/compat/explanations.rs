@@ -39,6 +39,7 @@ fn advice_upgrades_what_it_can_and_never_past_a_last_branch() {
     assert_eq!(advice("11.8"), json!([]));
     assert_eq!(advice("12.9"), json!([["upgrade_driver", "525.60.13", ["v"]], ["retire", null, ["k"]]]));
     assert_eq!(advice("13.5"), json!([["upgrade_driver", "580.65.06", ["a"]], ["retire", null, ["k", "v"]]]));
+    assert_eq!(advice("14.0"), json!([["upgrade_driver", null, ["a"]], ["retire", null, ["k", "v"]]]));
 }
 
 #[test]
@@ -118,6 +119,7 @@ fn every_compromise_is_a_warning() {
         ("9.0", "620.10", json!({"toolkit": "13.6"}), "minor_version_compatibility tables_outdated"),
         ("gfx1400", "", json!({}), "tables_outdated"),
         ("10.1", "580.178.04", json!({}), "device_renamed"),
+        ("10.0", "535.183.01", json!({}), "driver_predates_device minor_version_compatibility"),
         ("7.0", "590.44.01", json!({}), "driver_dropped_device"),
         ("9.0", "", json!({"toolkit": "12.4"}), "driver_unknown"),
     ] {

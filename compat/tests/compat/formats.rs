@@ -125,6 +125,15 @@ fn one_target_formats_name_only_what_their_tool_and_every_driver_know() {
 }
 
 #[test]
+fn nvcc_is_not_credited_with_the_lower_isa_of_llvm() {
+    let clang = "--offload-arch=sm_90 --no-cuda-include-ptx=all --cuda-include-ptx=sm_90";
+    let mut expected =
+        ["nvcc", "cmake", "torch", "env", "github-matrix"].map(|format| (format, "ptx_too_new")).to_vec();
+    expected.push(("clang", clang));
+    check(&[node("n", "12.0", "570.86")], json!({"toolkit": "12.9", "llvm": "18"}), &expected);
+}
+
+#[test]
 fn every_format_refuses_a_plan_that_leaves_a_node_out() {
     for format in Format::WORDS {
         let refusal = render(&on_580("7.0 9.0 gfx942"), json!({"toolkit": "13.0"}), format).unwrap_err();

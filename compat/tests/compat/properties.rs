@@ -77,7 +77,14 @@ fn machines(nodes: &[Value]) -> Vec<Machine> {
         let node: Node = read(node);
         let devices =
             node.report.devices.iter().map(|d| d.capability.as_ref().unwrap().to_string().parse().unwrap());
-        let devices: Vec<Capability> = devices.collect();
+        // Thor goes by the name that its driver's stack gives it.
+        let is_cuda_13 = node.report.cuda_driver().map(|driver| driver.level() >= "13.0".parse().unwrap());
+        let rename = |device: Capability| match (device.to_string().as_str(), is_cuda_13) {
+            ("10.1", Some(true)) => "11.0".parse().unwrap(),
+            ("11.0", Some(false)) => "10.1".parse().unwrap(),
+            _ => device,
+        };
+        let devices: Vec<Capability> = devices.map(rename).collect();
         let platform = (node.report.host_arch(), devices.iter().any(|device| is_tegra(device.plain())));
         Machine { driver: node.report.cuda_driver(), id: node.id, devices, platform }
     };

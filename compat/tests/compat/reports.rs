@@ -1,6 +1,8 @@
 //! Reading reports, and what one report does to the last.
 
-use gpufleet_compat::{Inventory, Report, from_json};
+use std::collections::HashMap;
+
+use gpufleet_compat::{Fleet, Inventory, Report, from_json};
 use serde_json::{Value, json};
 
 use crate::{node, read};
@@ -17,6 +19,14 @@ fn a_file_as_windows_saves_it_reads_the_same() {
 }
 
 #[test]
+fn a_count_may_be_written_as_a_data_frame_does() {
+    let count =
+        |text: &str| from_json::<Report>(format!(r#"{{"devices": [{{"count": {text}}}]}}"#).as_bytes());
+    assert_eq!(count("4.0").unwrap().devices[0].gpus(), 4);
+    assert!(count("4.5").unwrap_err().to_string().contains("4.5 is not a count"));
+}
+
+#[test]
 fn an_error_in_an_inventory_names_its_path() {
     for (nodes, cause) in [
         (
@@ -30,6 +40,8 @@ fn an_error_in_an_inventory_names_its_path() {
     ] {
         let error = from_json::<Inventory>(json!({"nodes": nodes}).to_string().as_bytes()).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
+        let streamed = from_json::<HashMap<String, Fleet>>(json!({"nodes": nodes}).to_string().as_bytes());
+        assert!(streamed.unwrap_err().to_string().contains(cause));
     }
 }
 

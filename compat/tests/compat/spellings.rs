@@ -21,12 +21,16 @@ fn versions() {
     check::<Toolkit>("12.8", &["12.8.1", "v12.8", "cu128", "CU128", " V12.8.93 "], &refused);
     check::<Toolkit>("9.2", &["cu92"], &[]);
     check::<Toolkit>("14.0", &[], &["100.0"]);
-    check::<CudaLevel>("12.7", &[], &["13"]);
+    check::<CudaLevel>("12.7", &[], &["13", "12.80"]);
     check::<Llvm>("20", &["20.1.8", "v20"], &["3", "3.1", "2.9"]);
     check::<Llvm>("3.9", &["3.9.1"], &[]);
     check::<PtxIsa>("8.7", &["ptx87"], &["87"]);
     check::<DriverVersion>("535.183.01", &[], &["0.1", "535..1", "r535"]);
-    check::<Period>("1h 30m", &["90m", "1H 30MIN"], &["90", "0s", "1M", "1000y"]);
+    check::<Period>(
+        "1h 30m",
+        &["90m", "1H 30MIN"],
+        &["90", "0s", "1M", "1000y", "18446744073709551615s 1000000000ns"],
+    );
     check::<HostArch>("x86_64", &["AMD64", "x86-64"], &["x86 64"]);
     assert_eq!("580.126.09".parse::<DriverVersion>(), "580.126.9".parse());
     assert!("9.10".parse::<LibraryVersion>().unwrap() > "9.9.1".parse().unwrap());

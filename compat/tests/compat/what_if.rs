@@ -30,7 +30,9 @@ fn each_change_shows_in_the_plan() {
 }
 
 #[test]
-fn a_driver_that_dropped_the_gpu_leaves_it_uncovered() {
+fn a_driver_that_cannot_drive_the_gpu_leaves_it_uncovered() {
+    let plan = imagine(json!({"assume": [{"version": "470.256.02"}]})).unwrap();
+    assert_eq!((plan.complete, brief(&plan.uncovered)), (false, strings(["driver_predates_device: h"])));
     let plan = imagine(json!({"assume": [{"version": "590.44.01"}]})).unwrap();
     assert_eq!((plan.complete, brief(&plan.uncovered)), (false, strings(["driver_dropped_device: v"])));
 }
@@ -39,6 +41,7 @@ fn a_driver_that_dropped_the_gpu_leaves_it_uncovered() {
 fn thor_changes_its_name_with_the_stack() {
     let inventory = json!({"nodes": [node("t", "10.1", "570.26")]});
     assert_eq!(first_build(json!({"inventory": inventory, "assume": [{"cuda": "13.0"}]})), "13.0 sm_110");
+    assert_eq!(first_build(json!({"inventory": {"nodes": [node("t", "11.0", "570.26")]}})), "12.8 sm_101");
 }
 
 #[test]

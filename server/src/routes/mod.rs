@@ -10,7 +10,8 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Bytes;
 use axum::http::{Method, StatusCode, Uri, header};
-use axum::response::Redirect;
+use axum::middleware::map_response;
+use axum::response::{Redirect, Response};
 use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
@@ -45,17 +46,20 @@ pub(crate) fn router(app: Arc<App>, access: Access) -> Router {
             "/openapi.json",
             get(async |_: NoParams| ([(header::CONTENT_TYPE, "application/json")], document)),
         )
-        .merge(SwaggerUi::new("/docs").config(swagger))
-        .fallback(async |uri: Uri| {
-            ApiError::new(
-                StatusCode::NOT_FOUND,
-                "route_not_found",
-                format!("There is no {}; see /docs.", uri.path()),
-            )
-        })
+        .merge(Router::from(SwaggerUi::new("/docs").config(swagger)).layer(map_response(name_missing_file)))
+        .fallback(async |uri: Uri| no_route(&uri))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             let detail = format!("{} does not take {method}; see /docs.", uri.path());
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
         })
         .with_state(app)
+}
+
+fn no_route(uri: &Uri) -> ApiError {
+    ApiError::new(StatusCode::NOT_FOUND, "route_not_found", format!("There is no {}; see /docs.", uri.path()))
+}
+
+/// Swagger UI's own 404 has no body.
+async fn name_missing_file(uri: Uri, response: Response) -> Result<Response, ApiError> {
+    if response.status() == StatusCode::NOT_FOUND { Err(no_route(&uri)) } else { Ok(response) }
 }

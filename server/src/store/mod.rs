@@ -55,6 +55,10 @@ impl Store {
             }
             error => anyhow!("cannot migrate the database: {error}"),
         })?;
+        // Rows restored from another cluster can bear ids that this one has not reached, and would be read again on
+        // every poll. The trigger stamps them anew.
+        let restamp = "UPDATE nodes SET changed_by = changed_by WHERE changed_by >= pg_snapshot_xmax(pg_current_snapshot())";
+        sqlx::query(restamp).execute(&mut connection).await?;
         connection.close().await?;
 
         let pool =

@@ -77,7 +77,28 @@ impl NodeRow {
     }
 }
 
+/// Whether a stored agent's report stays in place of an imported one: the agent is live, or the import is an export
+/// that knows nothing newer, and would only hide that the node is silent.
+fn agent_outranks(stored: &Record, imported: &Node, now: Timestamp) -> bool {
+    let outranks =
+        |seen| now.since(seen) <= Period::SILENCE || imported.last_seen.is_some_and(|then| then <= seen);
+    !stored.retired && stored.last_seen.is_some_and(outranks)
+}
+
 impl LabelRow {
+    fn of_import(node: Node, stored: Record) -> Result<Self, WriteError> {
+        let mut imported = node.report.labels;
+        // An export holds the agent's own labels too. As imported ones they would override its later changes.
+        if node.last_seen.is_some() {
+            for (key, value) in stored.labels.reported.iter() {
+                if imported.get(key.as_str()) == Some(value) {
+                    imported.remove(key);
+                }
+            }
+        }
+        Self::new(node.id, Layers { imported, ..stored.labels })
+    }
+
     fn new(id: NodeId, labels: Layers) -> Result<Self, WriteError> {
         let labels = within_limit(&id, labels)?;
         Ok(Self { id, imported_labels: labels.imported, operator_labels: labels.operator })
@@ -151,9 +172,6 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
         let now = Timestamp::from(SystemTime::now());
-        let has_live_agent = |record: &Record| {
-            !record.retired && record.last_seen.is_some_and(|seen| now.since(seen) <= Period::SILENCE)
-        };
         let mut imported = Imported::default();
         // Slices keep each statement's parameter, and the memory behind it, small.
         for slice in nodes.chunks(2000) {
@@ -162,13 +180,12 @@ impl Store {
             let mut known: HashMap<_, _> =
                 known.into_iter().map(|record| (record.id.clone(), record)).collect();
             let (mut rows, mut label_rows) = (Vec::new(), Vec::new());
-            for Node { id, report, .. } in slice.iter().cloned() {
-                match known.remove(&id) {
-                    Some(live) if has_live_agent(&live) => {
-                        label_rows
-                            .push(LabelRow::new(id, Layers { imported: report.labels, ..live.labels })?);
+            for node in slice.iter().cloned() {
+                match known.remove(&node.id) {
+                    Some(record) if agent_outranks(&record, &node, now) => {
+                        label_rows.push(LabelRow::of_import(node, record)?)
                     }
-                    previous => rows.push(NodeRow::new(id, report, None, previous)?),
+                    previous => rows.push(NodeRow::new(node.id, node.report, None, previous)?),
                 }
             }
             upsert_nodes(&mut transaction, &rows).await?;
