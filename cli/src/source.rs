@@ -1,6 +1,7 @@
 //! Where the fleet is: on a server or in a file. Both answer with the same code, so both answer alike.
 
 use std::collections::HashSet;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -85,7 +86,8 @@ impl Source {
             Self::Server(client) => client.plan_what_if(query, change)?,
             Self::File(path) => {
                 let FleetFile { exported_at, nodes } = read_json(path)?;
-                change.plan(nodes, query, as_of(exported_at))?
+                // Freeing the nodes one by one would take a fifth of the run, just before it ends.
+                change.plan(&mut ManuallyDrop::new(nodes), query, as_of(exported_at))?
             }
         })
     }

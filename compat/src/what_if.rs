@@ -54,17 +54,17 @@ pub struct WhatIfError(String);
 impl WhatIf {
     const MAX_ASSUMED: usize = 16;
 
-    /// The plan for `fleet` with these changes.
-    pub fn plan(&self, fleet: Fleet, query: &PlanQuery, now: Timestamp) -> Result<Plan, WhatIfError> {
+    /// Makes these changes to `fleet`, which should be a copy, and plans for it.
+    pub fn plan(&self, fleet: &mut Fleet, query: &PlanQuery, now: Timestamp) -> Result<Plan, WhatIfError> {
         if self.assume.len() > Self::MAX_ASSUMED {
             return Err(WhatIfError(format!("assume: over the limit of {} entries", Self::MAX_ASSUMED)));
         }
-        let (mut fleet, now) = match &self.inventory {
-            Some(inventory) => (Fleet::from(inventory), inventory.exported_at.unwrap_or(now)),
-            None => (fleet, now),
-        };
+        if let Some(inventory) = &self.inventory {
+            *fleet = Fleet::from(inventory);
+        }
+        let now = self.inventory.as_ref().and_then(|inventory| inventory.exported_at).unwrap_or(now);
         if let Some(selector) = &self.drop {
-            for (id, _) in chosen(&fleet, "drop", selector)? {
+            for (id, _) in chosen(fleet, "drop", selector)? {
                 fleet.remove(&id);
             }
         }
@@ -83,7 +83,7 @@ impl WhatIf {
                     "assume: give a driver `version` from 384 on, such as 580.65.06, or `cuda`".into(),
                 )
             })?;
-            for (id, member) in chosen(&fleet, "assume", &assumed.selector.clone().unwrap_or_default())? {
+            for (id, member) in chosen(fleet, "assume", &assumed.selector.clone().unwrap_or_default())? {
                 if member.class.profile.may_have_gpu(Some(Vendor::Nvidia)) {
                     let profile = Profile {
                         driver_version: assumed.version.clone(),

@@ -73,7 +73,9 @@ def compare_with_jax(binaries: Path) -> None:
     major, minor = map(int, report["driver"]["cuda"].split("."))
     expect("JAX's driver", major * 1000 + minor * 10, read["cuda_driver_get_version"])
     expect("JAX's device count", len(report["devices"]), read["cuda_device_count"])
-    expect("JAX's capability", int(report["devices"][0]["capability"].replace(".", "")), read["cuda_compute_capability"])
+    expect(
+        "JAX's capability", int(report["devices"][0]["capability"].replace(".", "")), read["cuda_compute_capability"]
+    )
     for name in ["cudart", "cudnn", "cublas", "cupti", "cufft", "cusolver", "cusparse"]:
         library = next(library for library in report["libraries"] if library["name"] == name)
         call = "cuda_runtime_get_version" if name == "cudart" else f"{name}_get_version"

@@ -271,7 +271,7 @@ proptest! {
         });
         let drop = (!retired.is_empty()).then(|| format!("id in ({})", retired.iter().join(",")));
         let change: WhatIf = read(&json!({"drop": drop, "assume": assume.collect_vec()}));
-        let after = change.plan(fleet(&nodes), &read(&query), now()).unwrap();
+        let after = change.plan(&mut fleet(&nodes), &read(&query), now()).unwrap();
         prop_assert_eq!(after.uncovered, vec![]);
     }
 }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use crate::{brief, fleet, node, now, read, strings};
 
 fn imagine(change: Value) -> Result<Plan, String> {
-    let fleet = fleet(&[node("v", "7.0", "535.183.01"), node("h", "9.0", "580.178.04")]);
-    read::<WhatIf>(&change).plan(fleet, &PlanQuery::default(), now()).map_err(|error| error.to_string())
+    let mut fleet = fleet(&[node("v", "7.0", "535.183.01"), node("h", "9.0", "580.178.04")]);
+    read::<WhatIf>(&change).plan(&mut fleet, &PlanQuery::default(), now()).map_err(|error| error.to_string())
 }
 
 fn first_build(change: Value) -> String {

@@ -68,7 +68,10 @@ async fn plan_what_if(
     Params(query): Params<PlanQuery>,
     JsonBody(change): JsonBody<WhatIf, INVENTORY_MIB>,
 ) -> Result<Json<Plan>, ApiError> {
-    Ok(Json(app.with_fleet(move |fleet, now| change.plan(Arc::unwrap_or_clone(fleet), &query, now)).await??))
+    Ok(Json(
+        app.with_fleet(move |fleet, now| change.plan(&mut Arc::unwrap_or_clone(fleet), &query, now))
+            .await??,
+    ))
 }
 
 /// Plan in a build tool's syntax
