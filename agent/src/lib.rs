@@ -31,7 +31,7 @@ enum Command {
         probe: probe::Options,
     },
     /// Report this host to a server, and keep doing so
-    Run(run::Options),
+    Run(Box<run::Options>),
     /// Internal: one probe, in the process that `probe` and `run` start for it
     #[command(hide = true, subcommand)]
     Child(Task),
@@ -41,7 +41,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Options::parse().command {
         Command::Probe { json, probe } => print_report(json, probe),
-        Command::Run(options) => run::run(options),
+        Command::Run(options) => run::run(*options),
         Command::Child(task) => task.perform(),
     };
     match outcome {

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use smol_str::StrExt;
 use utoipa::ToSchema;
 
 use crate::amd::AmdTarget;
@@ -143,7 +144,7 @@ impl FromStr for Target {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let lower = text.trim().to_ascii_lowercase();
+        let lower = text.trim().to_ascii_lowercase_smolstr();
         let name = ["sm_", "sm", "compute_"].iter().find_map(|prefix| lower.strip_prefix(prefix));
         let name = name.unwrap_or(&lower);
         let (digits, suffix) = match (name.strip_suffix('a'), name.strip_suffix('f')) {
@@ -209,7 +210,7 @@ impl Display for Ptx {
 }
 
 fn names_amd(text: &str) -> bool {
-    text.to_ascii_lowercase().contains("gfx")
+    text.to_ascii_lowercase_smolstr().contains("gfx")
 }
 
 /// What a device of either vendor is.
@@ -300,7 +301,7 @@ impl FromStr for AnyTarget {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         if names_amd(text) {
             text.parse().map(Self::Amd)
-        } else if text.to_ascii_lowercase().contains("compute_") {
+        } else if text.to_ascii_lowercase_smolstr().contains("compute_") {
             text.parse().map(Self::Ptx)
         } else {
             text.parse().map(Self::Cubin)

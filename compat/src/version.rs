@@ -4,21 +4,25 @@ use std::cmp::Ordering;
 use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
-use std::sync::Arc;
+
+use smallvec::SmallVec;
+use smol_str::{SmolStr, StrExt};
 
 use crate::tables::tables;
 use crate::value::{ParseError, text_value};
 
+pub(crate) type Numbers = SmallVec<[u32; 4]>;
+
 /// The numbers of `535.183.01`, or `None` for anything but digits and single dots.
-pub(crate) fn numbers(text: &str) -> Option<Vec<u32>> {
+pub(crate) fn numbers(text: &str) -> Option<Numbers> {
     let number = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit()).then(|| part.parse().ok())?;
     text.split('.').map(number).collect()
 }
 
 /// Drops the spaces, capitals and leading `v` that people add.
-fn tidy(text: &str) -> String {
-    let text = text.trim().to_ascii_lowercase();
-    text.strip_prefix('v').unwrap_or(&text).to_owned()
+fn tidy(text: &str) -> SmolStr {
+    let text = text.trim();
+    text.strip_prefix(['v', 'V']).unwrap_or(text).to_ascii_lowercase_smolstr()
 }
 
 fn major_minor(major: u32, minor: u32) -> Option<(u8, u8)> {
@@ -200,7 +204,7 @@ macro_rules! dotted_version {
         #[derive(Debug, Clone)]
         pub struct $name {
             parts: [u32; 5],
-            spelling: Arc<str>,
+            spelling: SmolStr,
         }
 
         impl FromStr for $name {
@@ -212,7 +216,7 @@ macro_rules! dotted_version {
                 match numbers(&spelling).as_deref() {
                     Some(given @ [$first, ..]) if given.len() <= parts.len() && spelling.len() <= 40 => {
                         parts[..given.len()].copy_from_slice(given);
-                        Ok(Self { parts, spelling: spelling.into() })
+                        Ok(Self { parts, spelling })
                     }
                     _ => Err(ParseError::new(text, concat!($noun, " such as ", $example))),
                 }

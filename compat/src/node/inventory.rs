@@ -6,6 +6,7 @@ use std::fmt;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, Error, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use smol_str::SmolStr;
 use utoipa::ToSchema;
 
 use super::{NodeId, Report};
@@ -93,12 +94,12 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for ReportFields<A> {
     type Error = A::Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
-        while let Some(key) = self.map.next_key::<String>()? {
+        while let Some(key) = self.map.next_key::<SmolStr>()? {
             match key.as_str() {
                 "id" if self.id.is_some() => return Err(A::Error::duplicate_field("id")),
                 "id" => self.id = Some(self.map.next_value()?),
                 "last_seen" => self.last_seen = self.map.next_value()?,
-                _ => return seed.deserialize(key.into_deserializer()).map(Some),
+                _ => return seed.deserialize(key.as_str().into_deserializer()).map(Some),
             }
         }
         Ok(None)

@@ -8,7 +8,10 @@ macro_rules! checked_string {
     (#[doc = $description:literal] $name:ident, $example:literal) => {
         #[doc = $description]
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(std::sync::Arc<str>);
+        pub struct $name(
+            // Short text is held inline, so ordering a fleet's ids and matching its labels follows no pointers.
+            smol_str::SmolStr,
+        );
 
         impl $name {
             /// The text.

@@ -11,7 +11,7 @@ use itertools::Itertools;
 pub(crate) use self::fact::{Fact, Facts};
 use crate::node::{LabelKey, Labels, NodeId};
 use crate::value::text_value;
-use crate::version::numbers;
+use crate::version::{Numbers, numbers};
 
 /// Chooses nodes: `pool=train,zone in (a,b),!spot`. The empty selector chooses all.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub(crate) enum Test {
     Compare {
         order: Ordering,
         or_equal: bool,
-        bound: Vec<u32>,
+        bound: Numbers,
     },
 }
 
@@ -94,7 +94,7 @@ impl Requirement {
 
     /// By number, except that a driver is compared only as far as `bound` goes: 535.183.01 equals the branch 535.
     fn compare(&self, value: &str, bound: &[u32]) -> Option<Ordering> {
-        let (mut value, mut bound) = (numbers(value)?, bound.to_vec());
+        let (mut value, mut bound) = (numbers(value)?, Numbers::from(bound));
         let is_driver = self.key == Key::Fact(Fact::DriverVersion);
         let length = if is_driver { bound.len() } else { bound.len().max(value.len()) };
         value.resize(length, 0);
