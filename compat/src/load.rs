@@ -5,7 +5,7 @@
 use crate::tables::tables;
 use crate::target::{AnyTarget, Capability, Ptx, PtxTarget, Suffix, Target};
 use crate::value::keyword_enum;
-use crate::version::{CudaLevel, DriverVersion, Toolkit};
+use crate::version::{CudaLevel, DriverVersion, PtxIsa, Toolkit};
 
 keyword_enum! {
     /// How a device runs a build, best first.
@@ -124,14 +124,15 @@ impl CudaDriver {
         toolkit.major == self.level.major && !below_floor
     }
 
-    fn reads(&self, ptx: Ptx, toolkit: Option<Toolkit>) -> Result<(), LoadError> {
-        let readable = match ptx.isa {
+    /// Whether it reads PTX of `isa`, which is unknown when `toolkit` is newer than the tables.
+    pub(crate) fn reads(&self, isa: Option<PtxIsa>, toolkit: Option<Toolkit>) -> Result<(), LoadError> {
+        let readable = match isa {
             Some(isa) => Some(isa) <= tables().highest_isa(self.level, None),
             None => toolkit.is_some_and(|toolkit| toolkit.level() <= self.level),
         };
         if readable {
             Ok(())
-        } else if ptx.isa.is_some() && tables().knows_level(self.level) {
+        } else if isa.is_some() && tables().knows_level(self.level) {
             Err(LoadError::PtxTooNew)
         } else {
             Err(LoadError::Unknown)
@@ -192,7 +193,7 @@ pub fn load(
         _ => None,
     });
     let compiled = fitting.max().ok_or(LoadError::NoKernelImage).and_then(|ptx| {
-        driver.ok_or(LoadError::Unknown)?.reads(ptx, toolkit)?;
+        driver.ok_or(LoadError::Unknown)?.reads(ptx.isa, toolkit)?;
         Ok(Loaded { runs: Runs::Jit, image: Image::Ptx(ptx) })
     });
     // Whether a Thor loads a cubin built under its other name is not established.

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{Format, Refusal, Writer};
+use crate::load::CudaDriver;
 use crate::plan::{Build, Features, Group, common_ptx};
 use crate::tables::tables;
 use crate::target::PtxTarget;
@@ -70,8 +71,7 @@ pub(super) fn check_toolkit_isa<'a>(
     groups: impl Iterator<Item = &'a Group>,
 ) -> Result<(), Refusal> {
     let isa = tables().highest_isa(toolkit.level(), None).filter(|_| tables().knows_level(toolkit.level()));
-    let reads =
-        |level| toolkit.level() <= level || (isa.is_some() && isa <= tables().highest_isa(level, None));
+    let reads = |level| CudaDriver { level, version: None }.reads(isa, Some(toolkit)).is_ok();
     let too_old = describe(groups.filter(|group| group.driver_cuda.is_some_and(|level| !reads(level))));
     if too_old.is_empty() {
         return Ok(());

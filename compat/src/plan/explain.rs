@@ -115,7 +115,7 @@ pub(super) fn compromises(kind: &Kind, compiler: &Compiler) -> Vec<Note> {
         let message = format!(
             "A driver that provides CUDA {level} loads the cubins of CUDA {toolkit}, but no PTX of a newer ISA than its own"
         );
-        let upgrade = Upgrade::least(kind, toolkit, |_, driver| toolkit.level() <= driver.level);
+        let upgrade = Upgrade::to_match(kind, toolkit);
         let fix = upgrade.map(|upgrade| format!("if your code compiles PTX at run time, {}", upgrade.step()));
         notes.push(Note::new("minor_version_compatibility", message).fixes(fix));
     }

@@ -76,7 +76,7 @@ fn oldest_driver(member: &Admitted, next: usize, newest: usize, toolkits: &Toolk
     let (next, newest) = (toolkits.all[next].toolkit, toolkits.all[newest].toolkit);
     let level =
         member.kind.driver.as_ref().map(|driver| driver.level).filter(|level| *level < next.level())?;
-    let upgrade = Upgrade::least(&member.kind, next, |_, driver| next.level() <= driver.level);
+    let upgrade = Upgrade::to_match(&member.kind, next);
     let upgrade = upgrade.map(|upgrade| format!("for CUDA {next}, {}", upgrade.step()));
     let cubins_only = format!("ask for a toolkit up to {newest}, of which these nodes load cubins only");
     let message = format!("The driver provides CUDA {level}, which is older than CUDA {next}");

@@ -44,6 +44,11 @@ impl Upgrade {
         drivers.chain(beyond.flatten()).find(suits).map(|driver| Self { driver, tegra: kind.platform.tegra })
     }
 
+    /// To a driver that is no older than `toolkit`.
+    pub(super) fn to_match(kind: &Kind, toolkit: Toolkit) -> Option<Self> {
+        Self::least(kind, toolkit, |_, driver| toolkit.level() <= driver.level)
+    }
+
     pub(super) fn to_use(kind: &Kind, compiler: &Compiler) -> Option<Self> {
         Self::least(kind, compiler.toolkit, |devices, driver| compiler.serves_all(devices, Some(driver)))
     }
