@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -43,6 +43,11 @@ impl Task {
             Self::Nvml { path } => answer(nvml::probe(path)),
             Self::Library { kind, path } => answer(libraries::probe(*kind, path)),
         }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        let (Self::Cuda { path } | Self::Nvml { path } | Self::Library { path, .. }) = self;
+        path
     }
 
     fn arguments(&self) -> Vec<OsString> {

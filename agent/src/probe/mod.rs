@@ -50,28 +50,24 @@ impl Prober {
         let loader = Loader::of_this_host();
         let libcuda = loader.find("libcuda.so.1");
         let shim = libcuda.and_then(|libcuda| shadow_stub(&loader, libcuda).transpose());
-        let mut start = |path: &Path,
-                         task: &dyn Fn(PathBuf) -> Task,
-                         first: Option<&Path>|
-         -> Result<Running, Failure> {
-            if !loader::is_trusted(path) {
+        let mut start = |task: Task, first: Option<&Path>| -> Result<Running, Failure> {
+            if !loader::is_trusted(task.path()) {
                 let cause =
                     "another user can write it, so root will not load it; run the agent as an ordinary user";
                 return Err(Failure::Refused(cause.into()));
             }
-            self.children.start(task(path.into()), &loader.library_path(first))
+            self.children.start(task, &loader.library_path(first))
         };
 
         let cuda = libcuda.map(|path| match &shim {
             Some(Err(error)) => Err(Failure::Refused(format!("another libcuda.so hides it, and: {error}"))),
-            shim => start(path, &|path| Task::Cuda { path }, shim.iter().flatten().map(TempDir::path).next()),
+            shim => start(Task::Cuda { path: path.into() }, shim.iter().flatten().map(TempDir::path).next()),
         });
-        let nvml =
-            loader.find("libnvidia-ml.so.1").map(|path| start(path, &|path| Task::Nvml { path }, None));
+        let nvml = loader.find("libnvidia-ml.so.1").map(|path| start(Task::Nvml { path: path.into() }, None));
         let mut libraries = Vec::new();
         for &kind in Kind::value_variants() {
             for path in loader.find_sonames(&kind.name()) {
-                libraries.push((kind, path, start(path, &|path| Task::Library { kind, path }, None)));
+                libraries.push((kind, path, start(Task::Library { kind, path: path.into() }, None)));
             }
         }
 
