@@ -23,7 +23,8 @@ mod store;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Context;
+use clap::{CommandFactory, Parser};
 
 use crate::options::{LogFormat, Options};
 
@@ -32,6 +33,13 @@ pub fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = if options.print_openapi {
         std::io::stdout().write_all(openapi::document().as_bytes()).map_err(Into::into)
+    } else if let Some(shell) = options.print_completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Options::command(), "gpufleet-server", &mut script);
+        std::io::stdout().write_all(&script).map_err(Into::into)
+    } else if let Some(folder) = &options.write_man {
+        clap_mangen::generate_to(Options::command(), folder)
+            .with_context(|| format!("cannot write into {}", folder.display()))
     } else {
         // A closed log pipe must not take the server down with it.
         let log = tracing_subscriber::fmt()

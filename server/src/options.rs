@@ -57,6 +57,14 @@ pub(crate) struct Options {
     /// Print the OpenAPI document and exit
     #[arg(long)]
     pub(crate) print_openapi: bool,
+
+    /// Print a shell's completion script and exit
+    #[arg(long, value_name = "SHELL")]
+    pub(crate) print_completions: Option<clap_complete::Shell>,
+
+    /// Write the man page into this folder and exit
+    #[arg(long, value_name = "DIR")]
+    pub(crate) write_man: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
