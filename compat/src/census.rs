@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::fleet::{Class, Fleet, Member, chosen};
-use crate::node::{Labels, NodeId, Profile, Stack};
+use crate::node::{Labels, NodeId, Profile, Stack, Text};
 use crate::selector::{Fact, Key, Requirement, Selector, Test};
+use crate::target::GpuCapability;
 use crate::time::{Period, Timestamp};
 
 const SAMPLE_SIZE: usize = 10;
@@ -195,6 +196,9 @@ impl<'a> Census<'a> {
     }
 
     pub(crate) fn nodes(&self, chosen: &BTreeSet<CohortId>) -> NodeSet {
+        if chosen.is_empty() {
+            return NodeSet::default();
+        }
         let inside: Vec<_> = chosen.iter().map(|id| &self.cohorts[*id]).collect();
         let outside = self.cohorts.iter().enumerate().filter(|(id, _)| !chosen.contains(id));
         let outside = outside.map(|(_, cohort)| cohort).collect();
@@ -206,9 +210,20 @@ impl<'a> Census<'a> {
             .map(|id| (*id).clone())
             .collect();
 
-        let selector =
-            (count > 0).then(|| self.describe(&inside, outside).or_else(|| by_id(&sample, count))).flatten();
+        let selector = self.describe(&inside, outside).or_else(|| by_id(&sample, count));
         NodeSet { count, selector: selector.map(|selector| selector.to_string()), sample }
+    }
+
+    /// The first ten names of these cohorts' GPUs of the wanted capabilities.
+    pub(crate) fn models(
+        &self,
+        chosen: &BTreeSet<CohortId>,
+        is_wanted: impl Fn(Option<&GpuCapability>) -> bool,
+    ) -> Vec<Text> {
+        let gpus = chosen.iter().flat_map(|id| &self.cohorts[*id].profile().gpus);
+        let names: BTreeSet<_> =
+            gpus.filter(|gpus| is_wanted(gpus.capability.as_ref())).flat_map(|gpus| &gpus.name).collect();
+        names.into_iter().take(SAMPLE_SIZE).cloned().collect()
     }
 
     /// A selector that every cohort `inside` meets and none `outside` does.

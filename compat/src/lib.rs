@@ -23,10 +23,12 @@ mod format;
 mod json;
 mod libraries;
 mod load;
+mod matrix;
 mod model;
 mod node;
 mod plan;
 mod problems;
+mod search;
 mod selector;
 mod summary;
 mod support;
@@ -48,16 +50,18 @@ pub use format::{Format, Refusal, Rendered};
 pub use json::{JsonError, from_json};
 pub use libraries::{Floor, Libraries, LibraryQuery, SafeCuda};
 pub use load::{CudaDriver, Image, LoadError, Loaded, Runs, load};
+pub use matrix::{Matrix, MatrixColumn, MatrixRow};
 pub use model::GpuModel;
 pub use node::{
     Compiler, Device, Driver, Host, HostArch, Inventory, LabelKey, LabelValue, Labels, Library, LibraryCopy,
     Node, NodeId, Problem, Profile, Report, SelfTest, SelfTestStep, Stack, Text,
 };
 pub use plan::{
-    Advice, Build, BuildOutline, Coverage, Features, Finding, Group, HostCompilers, Limit, Outline, Plan,
-    PlanQuery, PtxChoice, ToolkitRange,
+    Advice, Bar, Build, BuildOutline, Chart, Coverage, Features, Finding, Fit, Group, HostCompilers, Limit,
+    Outline, Plan, PlanQuery, PtxChoice, ToolkitRange,
 };
 pub use problems::{ProblemGroup, Problems, Severity};
+pub use search::Found;
 pub use selector::Selector;
 pub use summary::{CapabilityCount, DriverCount, Summary};
 pub use support::{Support, TargetSupport};

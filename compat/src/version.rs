@@ -101,6 +101,11 @@ impl FromStr for Toolkit {
 }
 
 impl Toolkit {
+    /// The toolkits in the tables, ascending.
+    pub fn released() -> impl DoubleEndedIterator<Item = Self> {
+        tables().toolkits()
+    }
+
     /// The newest toolkit in the tables.
     pub fn newest_known() -> Option<Self> {
         tables().toolkits().next_back()

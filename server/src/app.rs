@@ -6,7 +6,7 @@ use std::time::Duration;
 use gpufleet_compat::{Finding, Fleet, NodeId, Period, Timestamp};
 use tokio::sync::Semaphore;
 
-use crate::access::secret;
+use crate::access::{Sessions, secret};
 use crate::batch::Batcher;
 use crate::cache::Cache;
 use crate::error::ApiError;
@@ -27,6 +27,7 @@ pub(crate) struct App {
     pub(crate) reports: Batcher<Incoming>,
     pub(crate) enrolments: Batcher<(NodeId, secret::Hash)>,
     pub(crate) admin_hash: Option<secret::Hash>,
+    pub(crate) sessions: Sessions,
     pub(crate) max_stale: Period,
     pub(crate) logs_requests: bool,
     pub(crate) turns: Turns,

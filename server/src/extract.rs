@@ -43,7 +43,13 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Self::parse(parts.uri.query().unwrap_or_default())
+    }
+}
+
+impl<T: DeserializeOwned> Params<T> {
+    pub(crate) fn parse(query: &str) -> Result<Self, ApiError> {
+        let pairs = form_urlencoded::parse(query.as_bytes());
         serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
             .map(Self)
             .map_err(|error| ApiError::invalid_query(format!("Query parameter {error}")))
@@ -64,7 +70,7 @@ pub(crate) struct JsonBody<T, const MIB: usize = 1>(pub(crate) T);
 /// The limit for bodies that hold an inventory.
 pub(crate) const INVENTORY_MIB: usize = 32;
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// Reading this much takes less time than handing it to another thread.
 const SMALL_BODY: usize = 32 << 10;
 

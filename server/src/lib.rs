@@ -7,6 +7,7 @@ mod cache;
 mod changes;
 mod chores;
 mod claims;
+mod dashboard;
 mod error;
 mod extract;
 mod listen;

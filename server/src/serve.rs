@@ -42,6 +42,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         reports,
         enrolments,
         admin_hash,
+        sessions: access::Sessions::new(admin_hash)?,
         max_stale: options.max_stale,
         logs_requests: options.log_requests,
     });

@@ -72,15 +72,20 @@ impl<'a> Toolkits<'a> {
         }
     }
 
-    /// The toolkits around `anchor` that serve the kind's worst-off device as well as `anchor` does. With no
-    /// anchor, those that serve it best. They form one run, since each cause of a worse way holds from some
-    /// toolkit on, or up to one.
-    pub(super) fn range(&self, kind: &Kind, anchor: Option<usize>) -> Option<(Runs, RangeInclusive<usize>)> {
+    /// How the kind's worst-off device runs under each toolkit.
+    pub(super) fn grades(&self, kind: &Kind) -> Vec<Option<Runs>> {
         let worst = |index| {
             let grade = |device: &Capability| self.grade(index, *device, kind.driver.as_ref());
             kind.devices.iter().map(grade).collect::<Option<Vec<_>>>()?.into_iter().max()
         };
-        let grades: Vec<_> = (0..self.all.len()).map(worst).collect();
+        (0..self.all.len()).map(worst).collect()
+    }
+
+    /// The toolkits around `anchor` that serve the kind's worst-off device as well as `anchor` does. With no
+    /// anchor, those that serve it best. They form one run, since each cause of a worse way holds from some
+    /// toolkit on, or up to one.
+    pub(super) fn range(&self, kind: &Kind, anchor: Option<usize>) -> Option<(Runs, RangeInclusive<usize>)> {
+        let grades = self.grades(kind);
         let bar = match anchor {
             Some(anchor) => grades[anchor]?,
             None => *grades.iter().flatten().min()?,

@@ -3,6 +3,7 @@
 mod admission;
 mod amd;
 mod answer;
+mod chart;
 mod compiler;
 mod explain;
 mod findings;
@@ -17,6 +18,7 @@ mod upgrade;
 
 use self::admission::Toolkits;
 pub use self::answer::{Advice, Build, Finding, Group, HostCompilers, Limit, Plan, ToolkitRange};
+pub use self::chart::{Bar, Chart, Fit};
 pub(crate) use self::compiler::Targets;
 pub(crate) use self::explain::SET_ASIDE;
 pub(crate) use self::findings::{Cohorts, Findings, Note};
@@ -41,13 +43,28 @@ struct Draft<'a> {
 impl Fleet {
     /// What to build for the nodes that `query` chooses. `now` decides which agents are silent.
     pub fn plan(&self, query: &PlanQuery, now: Timestamp) -> Plan {
+        self.plan_then(query, now, |_| ()).0
+    }
+
+    /// The plan, with the picture of why its toolkits are what they are.
+    pub fn plan_with_chart(&self, query: &PlanQuery, now: Timestamp) -> (Plan, Chart) {
+        self.plan_then(query, now, |chart| chart())
+    }
+
+    /// `last` may draw the chart, while what it is drawn from is still there.
+    fn plan_then<T>(
+        &self,
+        query: &PlanQuery,
+        now: Timestamp,
+        last: fn(&dyn Fn() -> Chart) -> T,
+    ) -> (Plan, T) {
         let census = Census::take(self, query.selector.as_ref(), query.seen_within, now);
         let mut draft =
             Draft { census: &census, uncovered: Findings::default(), warnings: Findings::default() };
         let intake = Intake::new(query, &mut draft);
         let toolkits = Toolkits::new(query);
 
-        let mut builds = nvidia::builds(&intake.nvidia, &toolkits, &mut draft);
+        let (mut builds, members) = nvidia::builds(&intake.nvidia, &toolkits, &mut draft);
         builds.extend(
             intake.amd.iter().map(|(arch, processors)| amd::build(arch, processors, query, &mut draft)),
         );
@@ -75,6 +92,7 @@ impl Fleet {
             advice: advice.unwrap_or_default(),
         };
         plan.digest = crate::json::digest(&plan.outline());
-        plan
+        let extra = last(&|| Chart::new(&plan.builds, &members, &intake.nvidia, &toolkits, &census));
+        (plan, extra)
     }
 }

@@ -14,18 +14,24 @@ use crate::tables::tables;
 use crate::target::{AnyTarget, GpuCapability, Target, Vendor};
 use crate::version::Toolkit;
 
-pub(super) fn builds(kinds: &BTreeMap<Kind, Cohorts>, toolkits: &Toolkits, draft: &mut Draft) -> Vec<Build> {
+/// The builds, and the members of each.
+pub(super) fn builds<'a>(
+    kinds: &'a BTreeMap<Kind, Cohorts>,
+    toolkits: &Toolkits,
+    draft: &mut Draft,
+) -> (Vec<Build>, Vec<Vec<Admitted<'a>>>) {
     let mut platforms: BTreeMap<&Platform, Vec<_>> = BTreeMap::new();
     for (kind, cohorts) in kinds {
         platforms.entry(&kind.platform).or_default().extend(admit(kind, cohorts, toolkits, draft));
     }
-    let mut builds = Vec::new();
+    let (mut builds, mut member_lists) = (Vec::new(), Vec::new());
     for (platform, members) in platforms {
         for (range, members) in split(members) {
             builds.push((platform, build(platform, &range, &members, toolkits, draft)));
+            member_lists.push(members);
         }
     }
-    name(builds)
+    (name(builds), member_lists)
 }
 
 /// A device that cannot be served makes its node uncovered, but the node's other devices keep their targets.

@@ -9,7 +9,7 @@ use std::fmt::{self, Display};
 use itertools::Itertools;
 
 pub(crate) use self::fact::{Fact, Facts};
-use crate::node::{LabelKey, Labels, NodeId};
+use crate::node::{LabelKey, LabelValue, Labels, NodeId};
 use crate::value::text_value;
 use crate::version::{Numbers, numbers};
 
@@ -53,6 +53,11 @@ pub(crate) enum Test {
 }
 
 impl Selector {
+    /// Chooses the nodes that have this label.
+    pub fn of_label(key: &LabelKey, value: &LabelValue) -> Self {
+        Self(vec![Requirement { key: Key::Label(key.clone()), test: Test::In(vec![value.to_string()]) }])
+    }
+
     /// Whether it chooses every node.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

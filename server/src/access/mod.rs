@@ -2,6 +2,7 @@
 
 mod caller;
 pub(crate) mod secret;
+mod session;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use gpufleet_compat::NodeId;
 use subtle::ConstantTimeEq;
 
 pub(crate) use self::caller::{Caller, CredentialId, Need};
+pub(crate) use self::session::Sessions;
 use crate::app::App;
 use crate::error::ApiError;
 use crate::extract::Segment;
@@ -43,9 +45,7 @@ pub(crate) async fn guard(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    // Until then it is not even known whether the database holds tokens.
-    app.snapshot.ensure_loaded()?;
-    let caller = identify(&app, request.headers()).await?;
+    let caller = identify(&app, request.headers(), bearer(request.headers())).await?;
     let need = Need::of(request.method(), route.as_str());
     caller.meets(&need)?;
     if need == Need::OwnKey {
@@ -54,17 +54,29 @@ pub(crate) async fn guard(
     Ok(next.run(request).await)
 }
 
-async fn identify(app: &App, headers: &HeaderMap) -> Result<Caller, ApiError> {
+/// For the dashboard, which also takes the token that was `typed` into its form, or else the one in its cookie.
+pub(crate) async fn admit_visitor(
+    app: &App,
+    headers: &HeaderMap,
+    typed: Option<&str>,
+) -> Result<(), ApiError> {
+    let kept = app.sessions.token(headers);
+    identify(app, headers, typed.or(kept.as_deref()).or(bearer(headers))).await?.meets(&Need::Read)
+}
+
+async fn identify(app: &App, headers: &HeaderMap, token: Option<&str>) -> Result<Caller, ApiError> {
+    // Until then it is not even known whether the database holds tokens.
+    app.snapshot.ensure_loaded()?;
     if !app.requires_tokens() {
         return is_local(headers).then_some(Caller::Token(Role::Admin)).ok_or_else(foreign);
     }
-    let bearer = bearer(headers).ok_or_else(unauthorized)?;
-    let hash = secret::hash(bearer);
+    let token = token.ok_or_else(unauthorized)?;
+    let hash = secret::hash(token);
     if app.admin_hash.is_some_and(|admin| admin.ct_eq(&hash).into()) {
         return Ok(Caller::Token(Role::Admin));
     }
     let mut caller = app.snapshot.credentials.caller(&hash);
-    if caller.is_none() && secret::may_be_ours(bearer) {
+    if caller.is_none() && secret::may_be_ours(token) {
         // Another replica may have made it a moment ago. Without Postgres nobody can tell, and a 401 would make an
         // agent give up a good key.
         app.snapshot.catch_up().await;

@@ -27,7 +27,7 @@ pub(super) fn fleet_routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct HistoryQuery {
+pub(crate) struct HistoryQuery {
     /// Only the changes before this one: the `next` of the page before.
     #[param(value_type = Option<String>, pattern = "^[0-9]{1,18}$", example = "4711")]
     cursor: Option<i64>,
@@ -37,7 +37,7 @@ struct HistoryQuery {
 }
 
 impl HistoryQuery {
-    fn page(&self) -> Result<Page, ApiError> {
+    pub(crate) fn page(&self) -> Result<Page, ApiError> {
         Ok(Page { before: self.cursor.unwrap_or(i64::MAX), limit: page_size(self.limit)? })
     }
 }

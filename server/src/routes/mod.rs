@@ -4,7 +4,7 @@ mod check;
 pub(crate) mod compat;
 mod fleet;
 pub(crate) mod health;
-mod history;
+pub(crate) mod history;
 pub(crate) mod import;
 mod metrics;
 pub(crate) mod nodes;
@@ -16,7 +16,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::{from_fn_with_state, map_response};
-use axum::response::{Redirect, Response};
+use axum::response::Response;
 use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
@@ -24,7 +24,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 use crate::app::App;
 use crate::error::ApiError;
 use crate::extract::NoParams;
-use crate::{access, cache, observe, openapi};
+use crate::{access, cache, dashboard, observe, openapi};
 
 type Routes = OpenApiRouter<Arc<App>>;
 
@@ -60,7 +60,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .merge(guarded())
         .route_layer(from_fn_with_state(Arc::clone(&app), access::guard))
         .merge(open())
-        .route("/", get(Redirect::temporary("docs/")))
+        .merge(dashboard::routes())
         .route(
             "/openapi.json",
             get(async |_: NoParams| ([(header::CONTENT_TYPE, "application/json")], document)),

@@ -61,7 +61,7 @@ async fn show_node(
 }
 
 /// With the heartbeats that Postgres does not have yet.
-async fn read(app: &App, ids: &[NodeId]) -> Result<Vec<Node>, ApiError> {
+pub(crate) async fn read(app: &App, ids: &[NodeId]) -> Result<Vec<Node>, ApiError> {
     let mut nodes = app.ask(app.store.nodes(ids)).await?;
     for node in nodes.iter_mut().filter(|node| node.last_seen.is_some()) {
         node.last_seen = node.last_seen.max(app.snapshot.presences.unsaved_for(&node.id));

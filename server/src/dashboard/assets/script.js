@@ -1,0 +1,105 @@
+// Every page works without this. It adds the copy buttons, the server's address, and answers without a reload.
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const announce = (text) => (document.getElementById("status").textContent = text);
+
+function enhance() {
+  const server = new URL(document.documentElement.dataset.root, location.href).href.replace(/\/$/, "");
+  // It goes between a shell's double quotes.
+  if (!/["$`\\!]/.test(server)) for (const place of all("[data-server]")) place.textContent = server;
+  for (const button of all("[data-copy]")) button.hidden = false;
+  for (const tab of all('[role="tab"]')) {
+    const isSelected = tab.getAttribute("aria-selected") === "true";
+    tab.tabIndex = isSelected ? 0 : -1;
+    if (isSelected) tab.parentElement.scrollLeft = tab.offsetLeft - tab.parentElement.clientWidth / 2;
+  }
+}
+
+async function copy(button) {
+  const code = button.parentElement.querySelector("code");
+  // The clipboard API is missing over plain HTTP, which is how many clusters serve their tools.
+  let isCopied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+  if (!isCopied) {
+    getSelection().selectAllChildren(code);
+    isCopied = document.execCommand("copy");
+  }
+  announce((button.textContent = isCopied ? "Copied" : "Selected"));
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+let shown = location.search;
+let loading;
+
+// Replaces the content with that of `url`, keeping the focus and what is unfolded.
+async function show(url, remember = true) {
+  loading?.abort();
+  const { signal } = (loading = new AbortController());
+  const main = document.querySelector("main");
+  main.setAttribute("aria-busy", "true");
+  let page;
+  try {
+    const response = await fetch(url, { signal, headers: { Accept: "text/html" } });
+    page = new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {
+    if (signal.aborted) return;
+  }
+  // A sign-in form, a fault or no answer at all: the browser shows it, and no old answer stays.
+  if (!page?.querySelector("form[data-live]")) return remember ? location.assign(url) : location.reload();
+
+  if (remember && url.search !== location.search) history.pushState(null, "", url);
+  shown = url.search;
+  const focused = document.activeElement;
+  const unfolded = all("details[open]").map((details) => details.id);
+  main.replaceWith(page.querySelector("main"));
+  document.querySelector("header.site nav").replaceWith(page.querySelector("header.site nav"));
+  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  enhance();
+  const next = document.getElementById(focused.id) ?? document.querySelector("main");
+  next.focus({ preventScroll: true });
+  if (focused.selectionStart != null) next.setSelectionRange?.(focused.selectionStart, focused.selectionEnd);
+  announce((document.title = page.title));
+}
+
+function submit(form) {
+  const url = new URL(form.getAttribute("action"), location.href);
+  url.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim()));
+  show(url);
+}
+
+addEventListener("click", (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (button) return copy(button);
+  const link = event.target.closest("a[data-live]");
+  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
+    event.preventDefault();
+    show(new URL(link.href));
+  }
+});
+
+addEventListener("submit", (event) => {
+  if (!event.target.matches("[data-live]")) return;
+  event.preventDefault();
+  submit(event.target);
+});
+
+addEventListener("change", ({ target }) => {
+  if (target.matches('select, [type="radio"], [type="checkbox"]')) submit(target.form);
+});
+
+addEventListener("keydown", (event) => {
+  if (!event.target.matches?.('[role="tab"]') || event.altKey || event.metaKey) return;
+  const tabs = [...event.target.parentElement.children];
+  const place = tabs.indexOf(event.target);
+  const next = { ArrowLeft: place - 1, ArrowRight: (place + 1) % tabs.length, Home: 0, End: -1 }[event.key];
+  if (next === undefined) return;
+  event.preventDefault();
+  tabs.at(next).focus();
+  tabs.at(next).click();
+});
+
+addEventListener("popstate", () => {
+  if (location.search !== shown) show(new URL(location.href), false);
+});
+
+enhance();

@@ -1,0 +1,104 @@
+//! The form that asks the question. Its fields are the parameters of `/fleet/targets`.
+
+use gpufleet_compat::{Coverage, Features, PtxChoice, Toolkit, Vendor};
+use maud::{Markup, html};
+
+use super::state::State;
+use super::visit::Visit;
+
+/// The form's id, for a field that stands elsewhere on the page.
+const FORM: &str = "controls";
+const RARE: [&str; 7] =
+    ["vendor", "host_arch", "seen_within", "llvm", "ptx", "allow_incomplete", "allow_stale"];
+
+pub(super) fn form(Visit { links, state, .. }: &Visit) -> Markup {
+    html! {
+        form.card.controls id=(FORM) action=(links.root()) data-live aria-label="What to plan for" {
+            div.fields {
+                (text(state, "selector", "Selector", "pool=train,zone in (a,b)"))
+                (choice(state, "toolkit", "CUDA toolkit", "Choose for me", Toolkit::released().rev()))
+                (switch(state, "features", "Features", Features::WORDS))
+                (switch(state, "coverage", "Coverage", Coverage::WORDS))
+                div.actions {
+                    button #apply .primary { "Apply" }
+                    @if !state.without(&["format"]).is_empty() {
+                        a #reset .button data-live href=(links.overview(&state.only(&["format"]))) { "Reset" }
+                    }
+                }
+            }
+            details #more open[!state.only(&RARE).is_empty()] {
+                summary { "More options" }
+                div.fields {
+                    (choice(state, "vendor", "Vendor", "any", Vendor::WORDS))
+                    (text(state, "host_arch", "Host architecture", "x86_64"))
+                    (text(state, "seen_within", "Seen within", "7d"))
+                    (text(state, "llvm", "LLVM", "20"))
+                    (choice(state, "ptx", "Embedded PTX", "default", PtxChoice::WORDS))
+                    (check(state, "allow_incomplete", "Allow an incomplete plan"))
+                    @if !state.get("allow_stale").is_empty() { (check(state, "allow_stale", "Allow a stale answer")) }
+                }
+                p.muted { "These change the plan only. The selector narrows the whole page." }
+            }
+            input type="hidden" name="format" value=(state.get("format"));
+        }
+    }
+}
+
+pub(super) fn text(state: &State, name: &str, label: &str, example: &str) -> Markup {
+    html! {
+        div.field.(name) {
+            label for=(name) { (label) }
+            input id=(name) name=(name) value=(state.get(name)) placeholder=(example)
+                autocomplete="off" autocapitalize="none" spellcheck="false";
+        }
+    }
+}
+
+/// A value that is not among the choices is shown too, so that the form never says other than the address.
+pub(super) fn choice(
+    state: &State,
+    name: &str,
+    label: &str,
+    unset: &str,
+    values: impl IntoIterator<Item = impl ToString>,
+) -> Markup {
+    let (current, mut values) =
+        (state.get(name), Vec::from_iter(values.into_iter().map(|value| value.to_string())));
+    if !current.is_empty() && !values.iter().any(|value| value == current) {
+        values.insert(0, current.to_owned());
+    }
+    html! {
+        div.field {
+            label for=(name) { (label) }
+            select id=(name) name=(name) form=(FORM) {
+                option value="" { (unset) }
+                @for value in &values { option value=(value) selected[value == current] { (value) } }
+            }
+        }
+    }
+}
+
+/// The first of `words` is the default, which stays out of the address.
+fn switch(state: &State, name: &str, label: &str, words: &[&str]) -> Markup {
+    let current = words.iter().position(|word| word.eq_ignore_ascii_case(state.get(name))).unwrap_or(0);
+    html! {
+        fieldset.field {
+            legend { (label) }
+            div.switch {
+                @for (index, word) in words.iter().enumerate() {
+                    label {
+                        input type="radio" id={ (name) "-" (word) } name=(name)
+                            value=(if index == 0 { "" } else { word }) checked[index == current];
+                        span { (word) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn check(state: &State, name: &str, label: &str) -> Markup {
+    html! {
+        label.check { input type="checkbox" id=(name) name=(name) value="true" checked[state.get(name) == "true"]; (label) }
+    }
+}

@@ -1,0 +1,78 @@
+//! What is around every page.
+
+use maud::{DOCTYPE, Markup, html};
+
+use super::visit::{Links, Visit};
+use super::{assets, parts};
+
+const SECTIONS: [(&str, &str); 4] =
+    [("why", "Why"), ("matrix", "Drivers"), ("problems", "Problems"), ("libraries", "Libraries")];
+
+/// Where a page is in the navigation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Overview,
+    /// The overview without its sections.
+    Start,
+    Nodes,
+}
+
+pub(super) fn page(visit: &Visit, place: Place, title: &str, content: &Markup) -> Markup {
+    let (links, scope) = (&visit.links, visit.state.only(&["selector"]));
+    let overview = if place == Place::Overview { String::new() } else { links.overview(&scope) };
+    let navigation = html! {
+        nav aria-label="Pages" {
+            @if place != Place::Start {
+                a href={ (overview) "#top" } aria-current=[(place == Place::Overview).then_some("page")] { "Plan" }
+                @for (id, name) in SECTIONS { a href={ (overview) "#" (id) } { (name) } }
+                a href=(links.node_list(&scope)) aria-current=[(place == Place::Nodes).then_some("page")] { "Nodes" }
+            }
+            a.apart href=(links.to("docs/")) { "API" }
+            @if visit.has_tokens {
+                form method="post" action=(links.to("ui/sign-out")) { button.plain { "Sign out" } }
+            }
+        }
+    };
+    let content = html! {
+        @if let Some(stale) = &visit.staleness { p.note.warn role="alert" { (parts::sentence(&stale.message)) } }
+        (content)
+    };
+    document(links, title, &navigation, &content)
+}
+
+/// For a visitor who may not be signed in.
+pub(super) fn bare(links: &Links, title: &str, content: &Markup) -> Markup {
+    document(
+        links,
+        title,
+        &html! { nav aria-label="Pages" { a.apart href=(links.to("docs/")) { "API" } } },
+        content,
+    )
+}
+
+fn document(links: &Links, title: &str, navigation: &Markup, content: &Markup) -> Markup {
+    let asset = |name| links.to(&assets::address(name));
+    html! {
+        (DOCTYPE)
+        html lang="en" data-root=(links.root()) {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="color-scheme" content="light dark";
+                title { (title) " · gpufleet" }
+                link rel="icon" href=(asset("icon.svg"));
+                link rel="stylesheet" href=(asset("style.css"));
+                script defer src=(asset("script.js")) {}
+            }
+            body {
+                header.site {
+                    a.skip href="#content" { "Skip to the content" }
+                    a.brand href=(links.root()) { img src=(asset("icon.svg")) alt="" width="22" height="22"; "gpufleet" }
+                    (navigation)
+                }
+                main #content tabindex="-1" { (content) }
+                footer { "gpufleet " (env!("CARGO_PKG_VERSION")) span #status .unseen role="status" {} }
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `/`: the answer, then why, then the fleet behind it.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use gpufleet_compat::{
+    Fleet, Format, LibraryQuery, NodeFilter, Period, Plan, PlanQuery, Problems, Summary, Text, Timestamp,
+};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::frame::{self, Place};
+use super::parts::{self, counted, number};
+use super::visit::Visit;
+use super::{builds, controls, libraries, matrix, node_list, problems, state, welcome, why};
+use crate::app::App;
+use crate::error::ApiError;
+
+const NODES_SHOWN: usize = 12;
+
+/// The parameters that are the page's own. All others are the plan's.
+#[derive(Deserialize)]
+struct View {
+    format: Option<Format>,
+    environment: Option<Text>,
+}
+
+const OF_VIEW: [&str; 2] = ["format", "environment"];
+
+pub(super) async fn show(State(app): State<Arc<App>>, mut visit: Visit) -> Result<Response, ApiError> {
+    // Each card writes its own build.
+    let question = visit.state.without(&OF_VIEW).without(&["build"]).read::<PlanQuery>();
+    let (query, view) = match question.and_then(|query| Ok((query, visit.state.read::<View>()?))) {
+        Ok(both) => both,
+        Err(error) => return Ok((StatusCode::BAD_REQUEST, refusal(&visit, error)).into_response()),
+    };
+    visit.state =
+        OF_VIEW.iter().fold(state::State::of(&query), |state, name| state.with(name, visit.state.get(name)));
+    app.show_heartbeats_for(query.seen_within).await;
+
+    let mut filter = NodeFilter::default();
+    (filter.selector, filter.limit) = (query.selector.clone(), Some(NODES_SHOWN));
+    let work = move |fleet: Arc<Fleet>, now| {
+        let found = fleet.search(&filter, "", now);
+        let is_empty = fleet.select(&NodeFilter::default(), now).next().is_none();
+        let sections = (!is_empty).then(|| sections(&visit, &fleet, &query, view, now));
+        (visit, sections, found, now)
+    };
+    let (visit, sections, found, now) = app.with_fleet(work).await?;
+    let Some((title, sections)) = sections else {
+        return Ok(frame::page(&visit, Place::Start, "No nodes yet", &welcome::steps(&visit)).into_response());
+    };
+    let list = node_list::preview(&app, &visit.links, &visit.state.only(&["selector"]), &found, now).await;
+    let content = html! { (sections) (parts::section("nodes", "Nodes", "", &list)) };
+    Ok(frame::page(&visit, Place::Overview, &title, &content).into_response())
+}
+
+/// The form keeps what was typed, and no answer is shown for a question that was not understood.
+fn refusal(visit: &Visit, error: ApiError) -> Markup {
+    let title = "That question cannot be read";
+    let content = html! {
+        header.verdict.bad { h1 { (title) } }
+        (controls::form(visit))
+        p.note.bad role="alert" { (parts::sentence(&error.document().detail)) }
+    };
+    frame::page(visit, Place::Start, title, &content)
+}
+
+/// The page's title, and all that is answered from memory. One snapshot serves all of it, so the parts agree.
+fn sections(visit: &Visit, fleet: &Fleet, query: &PlanQuery, view: View, now: Timestamp) -> (String, Markup) {
+    let (links, selector) = (&visit.links, query.selector.as_ref());
+    let (mut plan, chart) = fleet.plan_with_chart(query, now);
+    plan.warnings.extend(visit.staleness.clone());
+    let mut of_libraries = LibraryQuery::default();
+    (of_libraries.selector, of_libraries.environment) = (query.selector.clone(), view.environment);
+    let (problems, title) = (fleet.problems(selector, now), verdict(&plan));
+    let content = html! {
+        header.verdict.good[plan.complete].bad[!plan.complete] {
+            h1 { (title) }
+            (totals(visit, &fleet.summary(selector, now), &problems))
+        }
+        (controls::form(visit))
+        (builds::answer(visit, &plan, query, view.format))
+        (why::section(visit, &plan, &chart, query.toolkit))
+        (matrix::section(links, &fleet.matrix(selector, now)))
+        (problems::section(links, &problems))
+        (libraries::section(visit, &fleet.libraries(&of_libraries, now)))
+    };
+    (title, content)
+}
+
+fn verdict(plan: &Plan) -> String {
+    let (builds, nodes) = (counted(plan.builds.len(), "build"), counted(plan.node_count, "GPU node"));
+    match (plan.complete, plan.builds.len()) {
+        _ if plan.node_count == 0 => "No node with a GPU matches".to_owned(),
+        (true, 1) => format!("{builds} covers {nodes}"),
+        (true, _) => format!("{builds} cover {nodes}"),
+        (false, _) => format!("The plan for {nodes} is not complete"),
+    }
+}
+
+fn totals(Visit { links, state, .. }: &Visit, summary: &Summary, problems: &Problems) -> Markup {
+    let scope = state.only(&["selector"]);
+    html! {
+        ul.totals {
+            li { a href=(links.node_list(&scope)) { (counted(summary.node_count, "node")) } }
+            li { (counted(summary.gpu_count, "GPU")) }
+            @if summary.silent_count > 0 {
+                li { a href=(links.node_list(&scope.with("silent_for", Period::SILENCE))) { (number(summary.silent_count)) " silent" } }
+            }
+            @if summary.ignored_count > 0 { li { (number(summary.ignored_count)) " ignored" } }
+            @if !problems.problems.is_empty() {
+                li { a.attention href="#problems" { (counted(problems.problems.len(), "problem")) } }
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Pieces that several pages show.
+
+use std::fmt::Display;
+
+use gpufleet_compat::{Finding, NodeSet, Text, Timestamp};
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::visit::Links;
+
+/// With commas between thousands.
+pub(super) fn number(count: impl TryInto<u64>) -> String {
+    let digits = count.try_into().unwrap_or_default().to_string();
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
+}
+
+pub(super) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = number(count);
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// Messages come with and without their full stop.
+pub(super) fn sentence(text: &str) -> String {
+    format!("{text}{}", if text.ends_with(['.', '!', '?']) { "" } else { "." })
+}
+
+pub(super) fn or_unknown(value: Option<impl Display>) -> Markup {
+    html! { @match value { Some(value) => (value.to_string()), None => span.muted { "unknown" } } }
+}
+
+/// GPUs' names, without the vendor's that nearly all begin with.
+pub(super) fn models(names: &[Text]) -> String {
+    names.iter().map(|name| name.as_str().trim_start_matches("NVIDIA ")).join(", ")
+}
+
+/// What a copy button takes is exactly what it shows. The script shows the button, which does nothing without it.
+pub(super) fn copyable(what: &str, text: &Markup) -> Markup {
+    html! {
+        div.copyable {
+            pre { code { (text) } }
+            button type="button" data-copy hidden aria-label={ "Copy " (what) } { "Copy" }
+        }
+    }
+}
+
+/// This server in a shell line. The script puts the address there, since only the browser knows it behind a proxy.
+pub(super) fn server() -> Markup {
+    html! { span data-server { "$GPUFLEET_SERVER" } }
+}
+
+/// `text`, as a link to these nodes where there can be one.
+pub(super) fn to_nodes(links: &Links, nodes: &NodeSet, text: &str) -> Markup {
+    html! {
+        @match links.nodes(nodes) {
+            Some(address) => a.count href=(address) { (text) },
+            None => span.count title={ (nodes.sample.iter().join(", ")) ", …" } { (text) },
+        }
+    }
+}
+
+pub(super) fn node_count(links: &Links, nodes: &NodeSet) -> Markup {
+    to_nodes(links, nodes, &counted(nodes.count, "node"))
+}
+
+/// The count and the first ids: a few where a link leads to the rest, and otherwise all that are known.
+pub(super) fn node_set(links: &Links, nodes: &NodeSet) -> Markup {
+    let shown = nodes.sample.iter().take(if nodes.selector.is_some() { 3 } else { usize::MAX });
+    html! {
+        span.nodes {
+            @if nodes.count > 1 { (node_count(links, nodes)) }
+            @for id in shown.clone() { " " a.id href=(links.node(id)) { (id) } }
+            @if nodes.count > shown.count() as u64 { " " span.muted { "…" } }
+        }
+    }
+}
+
+pub(super) fn mend(fix: Option<&str>) -> Markup {
+    html! { @if let Some(fix) = fix { p.mend { b { "Mend: " } (sentence(fix)) } } }
+}
+
+pub(super) fn findings<'a>(links: &Links, findings: impl IntoIterator<Item = &'a Finding>) -> Markup {
+    html! {
+        ul.findings {
+            @for finding in findings {
+                li {
+                    p { (sentence(&finding.message)) " " code.tag { (finding.code) } }
+                    (mend(finding.fix.as_deref()))
+                    @if finding.nodes.count > 0 { (node_set(links, &finding.nodes)) }
+                }
+            }
+        }
+    }
+}
+
+/// A table that scrolls sideways on a narrow screen, also by keyboard.
+pub(super) fn table(name: &str, headings: &[&str], rows: &Markup) -> Markup {
+    html! {
+        div.scroll role="group" aria-label=(name) tabindex="0" {
+            table {
+                thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
+
+pub(super) fn section(id: &str, title: &str, lead: &str, content: &Markup) -> Markup {
+    html! {
+        section id=(id) aria-labelledby={ (id) "-title" } {
+            h2 id={ (id) "-title" } { (title) }
+            @if !lead.is_empty() { p.lead { (lead) } }
+            (content)
+        }
+    }
+}
+
+/// Short enough for a cell: the count where it leads to the nodes, and otherwise the first of them too.
+pub(super) fn few_nodes(links: &Links, nodes: &NodeSet) -> Markup {
+    html! {
+        (node_count(links, nodes))
+        @if let Some(id) = nodes.sample.first().filter(|_| links.nodes(nodes).is_none()) {
+            span.muted { ", such as " } a href=(links.node(id)) { (id) }
+        }
+    }
+}
+
+pub(super) fn moment(at: Timestamp) -> String {
+    at.to_string().replace('T', " ").replace('Z', " UTC")
+}

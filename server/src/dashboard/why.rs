@@ -1,0 +1,170 @@
+//! The picture of why: each group of nodes as a bar across the toolkits, and the nodes at each end of what they share.
+
+use std::ops::Range;
+
+use gpufleet_compat::{Bar, Build, Chart, Fit, Plan, Toolkit, ToolkitRange};
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::parts;
+use super::visit::Visit;
+
+/// Toolkits shown before the oldest that matters, so that a bar is seen to end there.
+const MARGIN: usize = 2;
+
+const FITS: [(Fit, &str, &str); 4] = [
+    (Fit::Full, "full", "Can use it"),
+    (Fit::CubinsOnly, "cubins", "Cubins only: a driver is older than the toolkit"),
+    (Fit::DriverUnknown, "unknown", "The driver is unknown"),
+    (Fit::Fallback, "fallback", "Only a lower minor's cubin, or JIT"),
+];
+
+/// The bars of one build, or of none, over the part of the toolkits that is shown.
+struct Picture<'a> {
+    visit: &'a Visit,
+    toolkits: &'a [Toolkit],
+    shown: Range<usize>,
+    shared: Option<ToolkitRange>,
+    chosen: Option<Toolkit>,
+}
+
+pub(super) fn section(visit: &Visit, plan: &Plan, chart: &Chart, given: Option<Toolkit>) -> Markup {
+    let bars_of =
+        |name: Option<&String>| chart.bars.iter().filter(|bar| bar.build.as_ref() == name).collect_vec();
+    let uncovered = bars_of(None);
+    let lower_ends = plan.builds.iter().filter_map(|build| build.toolkit_range).map(|range| range.min);
+    let oldest = lower_ends.chain(uncovered.iter().filter_map(|bar| Some(bar.range?.max))).chain(given).min();
+    let first = chart.toolkits.iter().position(|toolkit| Some(*toolkit) >= oldest).unwrap_or(0);
+    let shown = first.saturating_sub(MARGIN)..chart.toolkits.len();
+    let picture =
+        |shared, chosen| Picture { visit, toolkits: &chart.toolkits, shown: shown.clone(), shared, chosen };
+    let is_shown = |fit: Fit| chart.bars.iter().any(|bar| bar.fits[shown.clone()].contains(&Some(fit)));
+    let content = html! {
+        @for build in plan.builds.iter().filter(|build| build.toolkit.is_some()) {
+            div.card.picture {
+                h3 { (build.name) }
+                (picture(build.toolkit_range, build.toolkit).draw(&bars_of(Some(&build.name))))
+                (limits(visit, build))
+            }
+        }
+        @if !uncovered.is_empty() {
+            div.card.picture { h3 { "Not covered" } (picture(None, given).draw(&uncovered)) }
+        }
+        @if chart.bars.is_empty() {
+            p.card.quiet { "The plan has no NVIDIA GPU of known capability, so there is no toolkit to choose." }
+        } @else {
+            ul.legend {
+                @for (_, class, meaning) in FITS.iter().filter(|(fit, ..)| is_shown(*fit)) { li { i.(class) {} (meaning) } }
+                li { i.shared {} "Shared by all" }
+                li { i.chosen {} "The plan's toolkit" }
+                li { i.stop {} "Bounds the range" }
+            }
+        }
+    };
+    let lead = "Each bar is a group of nodes, across the CUDA toolkits that it can use. A build needs one that all its groups share.";
+    parts::section("why", "Why this toolkit", lead, &content)
+}
+
+impl Picture<'_> {
+    fn draw(&self, bars: &[&Bar]) -> Markup {
+        html! {
+            div.chart {
+                div.row.axis aria-hidden="true" { div.who {} div.track { (self.axis()) } div.span {} }
+                ul { @for bar in bars { (self.row(bar)) } }
+            }
+        }
+    }
+
+    fn is_shared(&self, toolkit: Toolkit) -> bool {
+        self.shared.is_some_and(|range| (range.min..=range.max).contains(&toolkit))
+    }
+
+    /// Majors above minors, which fits a phone. The form has the same choice for the keyboard.
+    fn axis(&self) -> Markup {
+        let Visit { links, state, .. } = self.visit;
+        let names = self.toolkits[self.shown.clone()]
+            .iter()
+            .map(|toolkit| (*toolkit, toolkit.to_string()))
+            .collect_vec();
+        let major = |name: &str| name.split('.').next().map(str::to_owned);
+        html! {
+            @for run in names.chunk_by(|(_, a), (_, b)| major(a) == major(b)) {
+                @for (place, (toolkit, name)) in run.iter().enumerate() {
+                    @let (major, minor) = name.split_once('.').unwrap_or_default();
+                    a.cell.major[place == 0].shared[self.is_shared(*toolkit)].chosen[self.chosen == Some(*toolkit)]
+                        tabindex="-1" data-live title={ "Plan for CUDA " (name) } href=(links.overview(&state.with("toolkit", name))) {
+                        @if place == 0 { b { (major) } }
+                        span { (minor) }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The ends of the shared range that are this bar's too. The ends of the tables bound nothing.
+    fn stops(&self, bar: &Bar) -> [Option<Toolkit>; 2] {
+        let Some((own, shared)) = bar.range.zip(self.shared) else { return [None; 2] };
+        [(own.min, shared.min, self.toolkits.first()), (own.max, shared.max, self.toolkits.last())]
+            .map(|(own, shared, edge)| (own == shared && edge != Some(&shared)).then_some(shared))
+    }
+
+    fn row(&self, bar: &Bar) -> Markup {
+        let (links, [lower, upper]) = (&self.visit.links, self.stops(bar));
+        let is_empty_at = |index: Option<usize>| index.and_then(|index| bar.fits.get(index)) == Some(&None);
+        html! {
+            li.row.bounds[lower.or(upper).is_some()] {
+                div.who {
+                    p.gpus title=(parts::models(&bar.models)) { b { (bar.capabilities.iter().join(" + ")) } " " (parts::models(&bar.models)) }
+                    p.muted {
+                        (parts::node_count(links, &bar.nodes)) " · driver "
+                        @match &bar.drivers {
+                            Some(levels) if levels.start() == levels.end() => { "CUDA " (levels.start()) }
+                            Some(levels) => { "CUDA " (levels.start()) " to " (levels.end()) }
+                            None => "unknown",
+                        }
+                    }
+                }
+                div.track aria-hidden="true" {
+                    @for index in self.shown.clone() {
+                        @let toolkit = self.toolkits[index];
+                        @let class = FITS.iter().find(|(fit, ..)| Some(*fit) == bar.fits[index]).map_or("", |(_, class, _)| class);
+                        span.cell.(class).first[is_empty_at(index.checked_sub(1))].last[is_empty_at(Some(index + 1))]
+                            .shared[self.is_shared(toolkit)].chosen[self.chosen == Some(toolkit)] {
+                            @for (end, stop) in [("lower", lower), ("upper", upper)] {
+                                @if stop == Some(toolkit) {
+                                    a.stop.(end) tabindex="-1" href=[links.nodes(&bar.nodes)] title={ "These nodes end the range at " (toolkit) } {}
+                                }
+                            }
+                        }
+                    }
+                }
+                p.span {
+                    @match bar.range {
+                        Some(range) => {
+                            span.unseen { "can use CUDA " }
+                            span.end[lower.is_some()] { (range.min) } " to " span.end[upper.is_some()] { (range.max) }
+                        }
+                        None => "no toolkit",
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn limits(Visit { links, .. }: &Visit, build: &Build) -> Markup {
+    let Some((toolkit, range)) = build.toolkit.zip(build.toolkit_range) else { return Markup::default() };
+    let questions = [
+        ("min", format!("Why not before {}", range.min)),
+        ("toolkit", format!("Why {toolkit}")),
+        ("max", format!("Why not after {}", range.max)),
+    ];
+    html! {
+        div.limits {
+            @for (bound, question) in questions {
+                @let causes = build.limits.iter().filter(|limit| limit.bound == bound).map(|limit| &limit.finding).collect_vec();
+                @if !causes.is_empty() { div data-bound=(bound) { h4 { (question) } (parts::findings(links, causes)) } }
+            }
+        }
+    }
+}
