@@ -159,6 +159,7 @@ impl<'a> Tally<'a> {
     }
 
     fn finish(self, selector: Option<&'a Selector>) -> Census<'a> {
+        // So that `without_stacks` finds the cohorts of one class and standing side by side.
         let cohorts = self
             .cohorts
             .into_values()
@@ -193,6 +194,22 @@ impl<'a> Census<'a> {
         let mut tally = Tally { seen_within, now, cohorts: HashMap::new() };
         fleet.matching(selector).for_each(|member| tally.add(member, member.stack.as_deref()));
         tally.finish(selector)
+    }
+
+    /// What `take` would have counted, without another pass over the fleet.
+    pub(crate) fn without_stacks(&self) -> Self {
+        let runs = self.cohorts.chunk_by(|a, b| std::ptr::eq(a.class, b.class) && a.standing == b.standing);
+        let join = |run: &[Cohort<'a>]| Cohort {
+            stack: None,
+            count: run.iter().map(|cohort| cohort.count).sum(),
+            sample: run
+                .iter()
+                .flat_map(|cohort| cohort.sample.iter().copied())
+                .k_smallest(SAMPLE_SIZE)
+                .collect(),
+            ..run[0]
+        };
+        Self { selector: self.selector, cohorts: runs.map(join).collect() }
     }
 
     pub(crate) fn nodes(&self, chosen: &BTreeSet<CohortId>) -> NodeSet {

@@ -26,6 +26,7 @@ mod load;
 mod matrix;
 mod model;
 mod node;
+mod overview;
 mod plan;
 mod problems;
 mod search;
@@ -56,6 +57,7 @@ pub use node::{
     Compiler, Device, Driver, Host, HostArch, Inventory, LabelKey, LabelValue, Labels, Library, LibraryCopy,
     Node, NodeId, Problem, Profile, Report, SelfTest, SelfTestStep, Stack, Text,
 };
+pub use overview::Overview;
 pub use plan::{
     Advice, Bar, Build, BuildOutline, Chart, Coverage, Features, Finding, Fit, Group, HostCompilers, Limit,
     Outline, Plan, PlanQuery, PtxChoice, ToolkitRange,

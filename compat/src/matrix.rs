@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::census::{Census, NodeSet};
-use crate::fleet::Fleet;
 use crate::node::Text;
 use crate::plan::Cohorts;
-use crate::selector::Selector;
 use crate::target::{GpuCapability, Vendor};
-use crate::time::Timestamp;
 use crate::version::{CudaLevel, DriverVersion};
 
-/// Which GPUs are under which drivers. A node with several capabilities is in several rows.
+/// Which GPUs are under which drivers. A node with several capabilities is in several rows, and ignored nodes count.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Matrix {
@@ -54,10 +51,8 @@ fn key<T>(value: Option<T>) -> (bool, Option<T>) {
     (value.is_none(), value)
 }
 
-impl Fleet {
-    /// Counts the nodes that `selector` chooses, ignored ones too.
-    pub fn matrix(&self, selector: Option<&Selector>, now: Timestamp) -> Matrix {
-        let census = Census::take(self, selector, None, now);
+impl Matrix {
+    pub(crate) fn of(census: &Census) -> Self {
         let mut columns = BTreeMap::<_, BTreeSet<_>>::new();
         let mut rows = BTreeMap::<_, BTreeMap<_, Cohorts>>::new();
         let mut without_gpu = Cohorts::new();
@@ -91,7 +86,7 @@ impl Fleet {
                 nodes: census.nodes(&all),
             }
         });
-        Matrix {
+        Self {
             rows: rows.collect(),
             columns: (columns.into_iter())
                 .map(|((vendor, (_, cuda)), versions)| MatrixColumn {

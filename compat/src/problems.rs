@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use crate::census::{Census, Cohort, CohortId, NodeSet};
 use crate::fleet::Fleet;
 use crate::libraries::{Hazard, hazards};
-use crate::node::{Library, Problem, Text};
+use crate::node::{Library, Problem, Profile, Stack, Text};
 use crate::plan::{Finding, PlanQuery};
 use crate::selector::Selector;
 use crate::tables::tables;
@@ -78,6 +78,13 @@ pub struct ProblemGroup {
     pub nodes: NodeSet,
 }
 
+impl ProblemGroup {
+    /// Whether `Fleet::search` for its code finds all its nodes.
+    pub fn is_searchable(&self) -> bool {
+        NODE_FINDINGS.iter().all(|(code, _)| *code != self.code)
+    }
+}
+
 #[derive(Default)]
 struct Evidence<'a> {
     cohorts: BTreeSet<CohortId>,
@@ -95,6 +102,10 @@ impl Fleet {
     /// What needs attention on the nodes that `selector` chooses.
     pub fn problems(&self, selector: Option<&Selector>, now: Timestamp) -> Problems {
         let census = Census::take_with_stacks(self, selector, None, now);
+        self.problems_of(&census, &census.without_stacks())
+    }
+
+    pub(crate) fn problems_of(&self, census: &Census, without_stacks: &Census) -> Problems {
         let (mut groups, mut unreported) = (Groups::default(), BTreeSet::new());
         for (id, cohort) in census.cohorts.iter().enumerate() {
             groups.add_reported(id, cohort);
@@ -103,8 +114,8 @@ impl Fleet {
                 unreported.insert(id);
             }
         }
-        let mut problems = groups.finish(&census);
-        let plan = self.plan(&PlanQuery { selector: selector.cloned(), ..PlanQuery::default() }, now);
+        let mut problems = groups.finish(census);
+        let (plan, ()) = self.plan_then(without_stacks, &PlanQuery::default(), |_| ());
         problems.extend(plan.uncovered.into_iter().chain(plan.warnings).filter_map(of_finding));
         problems.sort_by(|a, b| (a.severity, &a.code).cmp(&(b.severity, &b.code)));
         let node_count = census.cohorts.iter().map(|cohort| cohort.count).sum();
@@ -144,6 +155,21 @@ fn contradiction(nvrtc: &Library) -> Option<Hazard<'_>> {
     })
 }
 
+/// Those of every environment of a node, each with its environment.
+pub(crate) fn all_hazards<'a>(
+    profile: &'a Profile,
+    stack: &'a Stack,
+) -> impl Iterator<Item = (&'a str, Hazard<'a>)> {
+    stack.environments().flat_map(move |environment| {
+        let contradictions =
+            stack.libraries_in(environment).filter(|l| l.is("nvrtc")).filter_map(contradiction);
+        hazards(profile, stack, environment)
+            .into_iter()
+            .chain(contradictions)
+            .map(move |hazard| (environment, hazard))
+    })
+}
+
 impl<'a> Groups<'a> {
     fn add(&mut self, id: CohortId, kind: (Severity, &'a str), text: MessageAndFix) -> &mut Evidence<'a> {
         let evidence = self.0.entry(kind).or_default().entry(text).or_default();
@@ -169,16 +195,10 @@ impl<'a> Groups<'a> {
     }
 
     fn add_hazards(&mut self, id: CohortId, cohort: &Cohort<'a>) {
-        let stack = cohort.stack();
-        for environment in stack.environments() {
-            let contradictions =
-                stack.libraries_in(environment).filter(|l| l.is("nvrtc")).filter_map(contradiction);
-            for hazard in hazards(cohort.profile(), stack, environment).into_iter().chain(contradictions) {
-                let evidence =
-                    self.add(id, (Severity::Hazard, hazard.code), (hazard.message, Some(hazard.fix)));
-                evidence.paths.extend(hazard.paths.into_iter().map(Text::as_str));
-                evidence.environments.insert(environment);
-            }
+        for (environment, hazard) in all_hazards(cohort.profile(), cohort.stack()) {
+            let evidence = self.add(id, (Severity::Hazard, hazard.code), (hazard.message, Some(hazard.fix)));
+            evidence.paths.extend(hazard.paths.into_iter().map(Text::as_str));
+            evidence.environments.insert(environment);
         }
     }
 

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use crate::fleet::{Fleet, Member, NodeFilter};
 use crate::node::NodeId;
+use crate::problems::all_hazards;
 use crate::selector::Fact;
 use crate::time::Timestamp;
 
@@ -44,15 +45,20 @@ fn has(word: &str) -> impl FnMut(&Member) -> bool {
             || *classes.entry(Arc::as_ptr(class)).or_insert_with(in_facts)
             || *label_sets.entry(Arc::as_ptr(labels)).or_insert_with(in_labels)
             || stack.as_ref().is_some_and(|stack| {
-                let in_codes = || stack.problems.iter().any(|problem| contains(problem.code.as_str(), word));
-                *stacks.entry(Arc::as_ptr(stack)).or_insert_with(in_codes)
+                let in_codes = || {
+                    stack.problems.iter().any(|problem| contains(problem.code.as_str(), word))
+                        // Hazards take work to find, and each one's code has an underscore.
+                        || (word.contains('_') && all_hazards(&class.profile, stack).any(|(_, hazard)| contains(hazard.code, word)))
+                };
+                *stacks.entry((Arc::as_ptr(class), Arc::as_ptr(stack))).or_insert_with(in_codes)
             })
     }
 }
 
 impl Fleet {
     /// The nodes that `filter` chooses and that have each of `words`, in any ASCII case, as part of their id, a
-    /// selector's fact, a label's `key=value` or the code of a reported problem. Without a `limit`, a page has all.
+    /// selector's fact, a label's `key=value` or the code of a reported problem or a library hazard. Without a
+    /// `limit`, a page has all.
     pub fn search(&self, filter: &NodeFilter, words: &str, now: Timestamp) -> Found {
         let mut tests = words.split_whitespace().map(has).collect_vec();
         let members = self

@@ -60,10 +60,16 @@ pub struct DriverCount {
 impl Fleet {
     /// Counts the nodes that `selector` chooses.
     pub fn summary(&self, selector: Option<&Selector>, now: Timestamp) -> Summary {
-        let mut summary = Summary::default();
+        Summary::of(&Census::take(self, selector, None, now))
+    }
+}
+
+impl Summary {
+    pub(crate) fn of(census: &Census) -> Self {
+        let mut summary = Self::default();
         let mut capabilities = BTreeMap::new();
         let mut drivers = BTreeMap::new();
-        for cohort in Census::take(self, selector, None, now).cohorts {
+        for cohort in &census.cohorts {
             let (profile, nodes) = (cohort.profile(), cohort.count);
             summary.node_count += nodes;
             summary.silent_count += nodes * u64::from(cohort.standing.silent);

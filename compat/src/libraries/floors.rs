@@ -110,13 +110,19 @@ struct Survey<'a> {
 impl Fleet {
     /// The library floors and the safe CUDA version of the nodes that `query` chooses.
     pub fn libraries(&self, query: &LibraryQuery, now: Timestamp) -> Libraries {
-        let census = Census::take_with_stacks(self, query.selector.as_ref(), None, now);
+        Libraries::of(&Census::take_with_stacks(self, query.selector.as_ref(), None, now), query)
+    }
+}
+
+impl Libraries {
+    /// The census has applied the query's selector.
+    pub(crate) fn of(census: &Census, query: &LibraryQuery) -> Self {
         let (ignored, cohorts): (Vec<_>, Vec<_>) =
             census.cohorts.iter().enumerate().partition(|(_, cohort)| cohort.standing.is_ignored());
-        let survey = Survey { census: &census, query, cohorts };
+        let survey = Survey { census, query, cohorts };
         let environments: BTreeSet<_> =
             survey.cohorts.iter().flat_map(|(_, cohort)| cohort.stack().environments()).collect();
-        Libraries {
+        Self {
             node_count: survey.cohorts.iter().map(|(_, cohort)| cohort.count).sum(),
             floors: survey.floors(),
             safe_cuda: survey.safe_cuda(),

@@ -43,24 +43,18 @@ struct Draft<'a> {
 impl Fleet {
     /// What to build for the nodes that `query` chooses. `now` decides which agents are silent.
     pub fn plan(&self, query: &PlanQuery, now: Timestamp) -> Plan {
-        self.plan_then(query, now, |_| ()).0
+        let census = Census::take(self, query.selector.as_ref(), query.seen_within, now);
+        self.plan_then(&census, query, |_| ()).0
     }
 
-    /// The plan, with the picture of why its toolkits are what they are.
-    pub fn plan_with_chart(&self, query: &PlanQuery, now: Timestamp) -> (Plan, Chart) {
-        self.plan_then(query, now, |chart| chart())
-    }
-
-    /// `last` may draw the chart, while what it is drawn from is still there.
-    fn plan_then<T>(
+    /// The census has applied the query's selector. `last` may draw the chart, while its sources are still there.
+    pub(crate) fn plan_then<T>(
         &self,
+        census: &Census,
         query: &PlanQuery,
-        now: Timestamp,
         last: fn(&dyn Fn() -> Chart) -> T,
     ) -> (Plan, T) {
-        let census = Census::take(self, query.selector.as_ref(), query.seen_within, now);
-        let mut draft =
-            Draft { census: &census, uncovered: Findings::default(), warnings: Findings::default() };
+        let mut draft = Draft { census, uncovered: Findings::default(), warnings: Findings::default() };
         let intake = Intake::new(query, &mut draft);
         let toolkits = Toolkits::new(query);
 
@@ -77,10 +71,10 @@ impl Fleet {
             draft.warnings.add(Note::new("no_nodes", "No node with a GPU matches").fix(fix), []);
         }
 
-        let uncovered = draft.uncovered.finish(&census);
+        let uncovered = draft.uncovered.finish(census);
         let toolkit_is_a_guess = query.toolkit.is_none() && intake.has_unknown_driver();
         let advice =
-            toolkits.given.map(|given| upgrade::advice(&intake.nvidia, &toolkits.all[given], &census));
+            toolkits.given.map(|given| upgrade::advice(&intake.nvidia, &toolkits.all[given], census));
         let mut plan = Plan {
             complete: intake.node_count > 0 && uncovered.is_empty() && !toolkit_is_a_guess,
             digest: String::new(),
@@ -88,11 +82,11 @@ impl Fleet {
             builds,
             portable_ptx: intake.portable_ptx(query),
             uncovered,
-            warnings: draft.warnings.finish(&census),
+            warnings: draft.warnings.finish(census),
             advice: advice.unwrap_or_default(),
         };
         plan.digest = crate::json::digest(&plan.outline());
-        let extra = last(&|| Chart::new(&plan.builds, &members, &intake.nvidia, &toolkits, &census));
+        let extra = last(&|| Chart::new(&plan.builds, &members, &intake.nvidia, &toolkits, census));
         (plan, extra)
     }
 }

@@ -9,6 +9,7 @@ mod explanations;
 mod formats;
 mod libraries;
 mod measured;
+mod overview;
 mod properties;
 mod reports;
 mod selectors;

@@ -99,12 +99,12 @@ fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery, format: Op
 
 fn facts(build: &Build) -> Markup {
     html! {
-        dl.facts {
+        dl.facts.of-toolkit[build.toolkit.is_some()] {
             @if let Some((toolkit, range)) = build.toolkit.zip(build.toolkit_range) {
                 div {
                     dt { "Toolkit" }
                     dd.big { "CUDA " (toolkit) }
-                    @if range.min < range.max { dd.muted { "these nodes can use " a href="#why" { (range.min) " to " (range.max) } } }
+                    @if range.min < range.max { dd.muted { "these nodes can use " a href={ "#why-" (build.name) } { (range.min) " to " (range.max) } } }
                 }
             }
             div.wide {
@@ -146,7 +146,7 @@ fn value(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery, (format, 
         @match plan.render(format, &query) {
             Ok(rendered) => {
                 p.caption { (use_of_it) }
-                div.value { (parts::copyable(&format!("the {format} value"), &html! { (rendered.text) })) }
+                div.value { (parts::copyable(&format!("the {format} value"), &parts::words(&rendered.text))) }
                 @let is_new = |warning: &&_| !plan.warnings.contains(warning) && !plan.uncovered.contains(warning);
                 @let own = Vec::from_iter(rendered.warnings.iter().filter(is_new));
                 @if !plan.complete { p.note.bad { "The plan is not complete: some nodes may not run what this builds." } }

@@ -1,6 +1,6 @@
 //! The form that asks the question. Its fields are the parameters of `/fleet/targets`.
 
-use gpufleet_compat::{Coverage, Features, PtxChoice, Toolkit, Vendor};
+use gpufleet_compat::{Coverage, Features, Format, PtxChoice, Toolkit, Vendor};
 use maud::{Markup, html};
 
 use super::state::State;
@@ -16,14 +16,12 @@ pub(super) fn form(Visit { links, state, .. }: &Visit) -> Markup {
         form.card.controls id=(FORM) action=(links.root()) data-live aria-label="What to plan for" {
             div.fields {
                 (text(state, "selector", "Selector", "pool=train,zone in (a,b)"))
-                (choice(state, "toolkit", "CUDA toolkit", "Choose for me", Toolkit::released().rev()))
+                (choice(state, "toolkit", "CUDA toolkit", "automatic", Toolkit::released().rev()))
                 (switch(state, "features", "Features", Features::WORDS))
                 (switch(state, "coverage", "Coverage", Coverage::WORDS))
                 div.actions {
                     button #apply .primary { "Apply" }
-                    @if !state.without(&["format"]).is_empty() {
-                        a #reset .button data-live href=(links.overview(&state.only(&["format"]))) { "Reset" }
-                    }
+                    a #reset .button data-live href=(links.root()) { "Reset" }
                 }
             }
             details #more open[!state.only(&RARE).is_empty()] {
@@ -39,7 +37,7 @@ pub(super) fn form(Visit { links, state, .. }: &Visit) -> Markup {
                 }
                 p.muted { "These change the plan only. The selector narrows the whole page." }
             }
-            input type="hidden" name="format" value=(state.get("format"));
+            @if let Ok(format) = state.get("format").parse::<Format>() { input type="hidden" name="format" value=(format); }
         }
     }
 }
@@ -68,7 +66,7 @@ pub(super) fn choice(
         values.insert(0, current.to_owned());
     }
     html! {
-        div.field {
+        div.field.(name) {
             label for=(name) { (label) }
             select id=(name) name=(name) form=(FORM) {
                 option value="" { (unset) }
@@ -82,7 +80,7 @@ pub(super) fn choice(
 fn switch(state: &State, name: &str, label: &str, words: &[&str]) -> Markup {
     let current = words.iter().position(|word| word.eq_ignore_ascii_case(state.get(name))).unwrap_or(0);
     html! {
-        fieldset.field {
+        fieldset.field.(name) {
             legend { (label) }
             div.switch {
                 @for (index, word) in words.iter().enumerate() {

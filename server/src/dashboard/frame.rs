@@ -21,16 +21,16 @@ pub(super) fn page(visit: &Visit, place: Place, title: &str, content: &Markup) -
     let (links, scope) = (&visit.links, visit.state.only(&["selector"]));
     let overview = if place == Place::Overview { String::new() } else { links.overview(&scope) };
     let navigation = html! {
-        nav aria-label="Pages" {
-            @if place != Place::Start {
+        @if place != Place::Start {
+            nav aria-label="Pages" {
                 a href={ (overview) "#top" } aria-current=[(place == Place::Overview).then_some("page")] { "Plan" }
                 @for (id, name) in SECTIONS { a href={ (overview) "#" (id) } { (name) } }
                 a href=(links.node_list(&scope)) aria-current=[(place == Place::Nodes).then_some("page")] { "Nodes" }
             }
-            a.apart href=(links.to("docs/")) { "API" }
-            @if visit.has_tokens {
-                form method="post" action=(links.to("ui/sign-out")) { button.plain { "Sign out" } }
-            }
+        }
+        (api(links))
+        @if visit.has_tokens {
+            form method="post" action=(links.to("ui/sign-out")) { button.plain { "Sign out" } }
         }
     };
     let content = html! {
@@ -42,12 +42,11 @@ pub(super) fn page(visit: &Visit, place: Place, title: &str, content: &Markup) -
 
 /// For a visitor who may not be signed in.
 pub(super) fn bare(links: &Links, title: &str, content: &Markup) -> Markup {
-    document(
-        links,
-        title,
-        &html! { nav aria-label="Pages" { a.apart href=(links.to("docs/")) { "API" } } },
-        content,
-    )
+    document(links, title, &api(links), content)
+}
+
+fn api(links: &Links) -> Markup {
+    html! { a.plain.apart href=(links.to("docs/")) { "API" } }
 }
 
 fn document(links: &Links, title: &str, navigation: &Markup, content: &Markup) -> Markup {

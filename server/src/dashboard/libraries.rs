@@ -19,7 +19,7 @@ pub(super) fn section(Visit { links, state, .. }: &Visit, libraries: &Libraries)
         @if libraries.floors.is_empty() {
             p.card.quiet {
                 @if is_narrowed { "No node has a library in this environment." }
-                @else { "No node has reported a library. Agents report them; imported nodes have none." }
+                @else { "No library has been reported. It takes an agent on the node to find them." }
             }
         } @else {
             div.card.flush {
@@ -48,7 +48,7 @@ fn row(links: &Links, floor: &Floor, libraries: &Libraries) -> Markup {
             th scope="row" { (floor.name) " " (or_unknown(floor.major)) }
             td title=(floor.paths.join("\n")) { b { (or_unknown(floor.floor.as_ref())) } }
             td { (or_unknown(floor.newest.as_ref())) }
-            td { @if floor.nodes.count > 0 { (parts::few_nodes(links, &floor.nodes)) } }
+            td.whole { (parts::few_nodes(links, &floor.nodes)) }
             td {
                 @if floor.complete { span.badge.good { "every node" } } @else {
                     span.badge.warn { "not all" }

@@ -77,7 +77,7 @@ async fn as_page(response: Response, links: &Links, is_sign_in: bool) -> Respons
                     p { (parts::sentence(&problem.detail)) " " code.tag { (problem.code) } }
                     p {
                         @if parts.status == StatusCode::SERVICE_UNAVAILABLE { a.button href="" { "Try again" } " " }
-                        a.button href=(links.root()) { "Go to the plan" }
+                        a.button href=(links.root()) { "Plan" } " " a.button href=(links.to("ui/nodes")) { "Nodes" }
                     }
                 }
             };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::extract;
 use gpufleet_api::NodeHistory;
-use gpufleet_compat::{Compiler, Device, Library, Node, NodeId, Report, SelfTest};
+use gpufleet_compat::{Compiler, Device, Library, Node, NodeId, Report, SelfTest, Text};
 use itertools::Itertools;
 use maud::{Markup, html};
 
@@ -63,7 +63,7 @@ pub(super) async fn show(
 fn facts(node: &Node) -> Markup {
     let (host, driver) =
         (node.report.host.clone().unwrap_or_default(), node.report.driver.clone().unwrap_or_default());
-    let text = |value: Option<gpufleet_compat::Text>| value.map(|value| value.to_string());
+    let text = |value: Option<Text>| value.map(|value| value.to_string());
     let known = [
         ("Kernel module", text(driver.flavour)),
         (
@@ -143,7 +143,7 @@ fn self_test(index: usize, test: &SelfTest) -> Markup {
 
 fn environments(report: &Report) -> Markup {
     // The system comes first.
-    let key = |name: &gpufleet_compat::Text| (name.as_str() != "system", name.clone());
+    let key = |name: &Text| (name.as_str() != "system", name.clone());
     let mut all = BTreeMap::<_, (Vec<&Library>, Vec<&Compiler>)>::new();
     for library in report.libraries.iter().flatten() {
         all.entry(key(&library.environment)).or_default().0.push(library);

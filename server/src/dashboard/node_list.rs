@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::extract;
 use axum::http::StatusCode;
-use gpufleet_compat::{Found, Node, NodeFilter, Period, Timestamp};
+use gpufleet_compat::{Found, Node, NodeFilter, Period, Selector, Timestamp};
 use itertools::Itertools;
 use maud::{Markup, html};
 
@@ -66,7 +66,7 @@ pub(super) async fn show(
                 input type="hidden" name="limit" value=(state.get("limit"));
                 div.actions {
                     button #apply .primary { "Search" }
-                    @if !state.is_empty() { a #reset .button data-live href=(links.node_list(&State::default())) { "Reset" } }
+                    a #reset .button data-live href=(links.node_list(&State::default())) { "Reset" }
                 }
             }
         }
@@ -76,7 +76,7 @@ pub(super) async fn show(
 }
 
 fn search_field(state: &State) -> Markup {
-    controls::text(state, "search", "Search", "Name, GPU, driver, label or problem code")
+    controls::text(state, "search", "Search", "Name, GPU, driver, label or code")
 }
 
 /// The first page, for the overview. It is the only part of that which needs Postgres, so it fails alone.
@@ -127,7 +127,7 @@ fn table(links: &Links, nodes: &[Node], now: Timestamp) -> Markup {
         @for node in nodes {
             tr {
                 th scope="row" { a href=(links.node(&node.id)) { (node.id) } }
-                td { (gpus(node)) }
+                (gpus(node))
                 td.whole { (driver(node)) }
                 td { (standing(node, now)) }
                 td { (labels(links, node, LABELS_SHOWN)) }
@@ -136,19 +136,24 @@ fn table(links: &Links, nodes: &[Node], now: Timestamp) -> Markup {
     };
     html! {
         @if nodes.is_empty() { p.card.quiet { "No node matches." } } @else {
-            div.card.flush.node-list { (parts::table("Nodes", &["Node", "GPUs", "Driver", "State", "Labels"], &rows)) }
+            div.card.flush.node-list { (parts::table("Nodes", &["Node", "GPUs", "Capability", "Driver", "State", "Labels"], &rows)) }
         }
     }
 }
 
+/// Two cells, with a line in each for every model.
 fn gpus(node: &Node) -> Markup {
     let devices =
         node.report.devices.iter().map(|device| ((&device.capability, &device.name), device.gpus()));
+    let models = devices.into_grouping_map().sum().into_iter().sorted().collect_vec();
     html! {
-        @for ((capability, name), count) in devices.into_grouping_map().sum().into_iter().sorted() {
-            p.gpus title=[name.as_ref()] { b { (or_unknown(capability.as_ref())) } " " (count) " × " @match name { Some(name) => (parts::models(std::slice::from_ref(name))), None => "GPU" } }
+        td {
+            @for ((_, name), count) in &models {
+                p.gpus title=[name.as_ref()] { (count) " × " (name.as_ref().map_or("GPU", parts::model)) }
+            }
+            @if models.is_empty() { span.muted.whole { "none seen" } }
         }
-        @if node.report.devices.is_empty() { span.muted { "none seen" } }
+        td.whole { @for ((capability, _), _) in &models { p { (or_unknown(capability.as_ref())) } } }
     }
 }
 
@@ -157,7 +162,7 @@ pub(super) fn driver(node: &Node) -> Markup {
         @match &node.report.driver {
             Some(driver) => {
                 (or_unknown(driver.version.as_ref()))
-                " " span.muted { "CUDA " (or_unknown(node.report.cuda_driver().map(|driver| driver.level()))) }
+                " " span.muted.whole { "CUDA " (or_unknown(node.report.cuda_driver().map(|driver| driver.level()))) }
             }
             None => span.muted { "none known" },
         }
@@ -191,7 +196,7 @@ pub(super) fn labels(links: &Links, node: &Node, most: usize) -> Markup {
     html! {
         span.chips {
             @for (key, value) in labels.iter().take(most) {
-                a.label href=(links.selected(gpufleet_compat::Selector::of_label(key, value))) { (key) "=" (value) } " "
+                a.label href=(links.selected(Selector::of_label(key, value))) { (key) "=" (value) } " "
             }
             @if labels.iter().len() > most { a href=(links.node(&node.id)) { "+" (labels.iter().len() - most) " more" } }
         }

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use gpufleet_compat::{
-    Fleet, Format, LibraryQuery, NodeFilter, Period, Plan, PlanQuery, Problems, Summary, Text, Timestamp,
-};
+use gpufleet_compat::{Fleet, Format, NodeFilter, Overview, Period, Plan, PlanQuery, Text};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -45,7 +43,8 @@ pub(super) async fn show(State(app): State<Arc<App>>, mut visit: Visit) -> Resul
     let work = move |fleet: Arc<Fleet>, now| {
         let found = fleet.search(&filter, "", now);
         let is_empty = fleet.select(&NodeFilter::default(), now).next().is_none();
-        let sections = (!is_empty).then(|| sections(&visit, &fleet, &query, view, now));
+        let sections = (!is_empty)
+            .then(|| sections(&visit, fleet.overview(&query, view.environment, now), &query, view.format));
         (visit, sections, found, now)
     };
     let (visit, sections, found, now) = app.with_fleet(work).await?;
@@ -68,25 +67,23 @@ fn refusal(visit: &Visit, error: ApiError) -> Markup {
     frame::page(visit, Place::Start, title, &content)
 }
 
-/// The page's title, and all that is answered from memory. One snapshot serves all of it, so the parts agree.
-fn sections(visit: &Visit, fleet: &Fleet, query: &PlanQuery, view: View, now: Timestamp) -> (String, Markup) {
-    let (links, selector) = (&visit.links, query.selector.as_ref());
-    let (mut plan, chart) = fleet.plan_with_chart(query, now);
-    plan.warnings.extend(visit.staleness.clone());
-    let mut of_libraries = LibraryQuery::default();
-    (of_libraries.selector, of_libraries.environment) = (query.selector.clone(), view.environment);
-    let (problems, title) = (fleet.problems(selector, now), verdict(&plan));
+/// The page's title, and all that is answered from memory.
+fn sections(
+    visit: &Visit,
+    mut overview: Overview,
+    query: &PlanQuery,
+    format: Option<Format>,
+) -> (String, Markup) {
+    overview.plan.warnings.extend(visit.staleness.clone());
+    let (links, plan, title) = (&visit.links, &overview.plan, verdict(&overview.plan));
     let content = html! {
-        header.verdict.good[plan.complete].bad[!plan.complete] {
-            h1 { (title) }
-            (totals(visit, &fleet.summary(selector, now), &problems))
-        }
+        header.verdict.bad[!plan.complete] { h1 { (title) } (totals(visit, &overview)) }
         (controls::form(visit))
-        (builds::answer(visit, &plan, query, view.format))
-        (why::section(visit, &plan, &chart, query.toolkit))
-        (matrix::section(links, &fleet.matrix(selector, now)))
-        (problems::section(links, &problems))
-        (libraries::section(visit, &fleet.libraries(&of_libraries, now)))
+        (builds::answer(visit, plan, query, format))
+        (why::section(visit, plan, &overview.chart, query.toolkit))
+        (matrix::section(links, &overview.matrix))
+        (problems::section(visit, &overview.problems))
+        (libraries::section(visit, &overview.libraries))
     };
     (title, content)
 }
@@ -101,7 +98,7 @@ fn verdict(plan: &Plan) -> String {
     }
 }
 
-fn totals(Visit { links, state, .. }: &Visit, summary: &Summary, problems: &Problems) -> Markup {
+fn totals(Visit { links, state, .. }: &Visit, Overview { summary, plan, problems, .. }: &Overview) -> Markup {
     let scope = state.only(&["selector"]);
     html! {
         ul.totals {
@@ -111,6 +108,9 @@ fn totals(Visit { links, state, .. }: &Visit, summary: &Summary, problems: &Prob
                 li { a href=(links.node_list(&scope.with("silent_for", Period::SILENCE))) { (number(summary.silent_count)) " silent" } }
             }
             @if summary.ignored_count > 0 { li { (number(summary.ignored_count)) " ignored" } }
+            @if !plan.warnings.is_empty() {
+                li { a.attention href="#warnings" { (counted(plan.warnings.len(), "warning")) } }
+            }
             @if !problems.problems.is_empty() {
                 li { a.attention href="#problems" { (counted(problems.problems.len(), "problem")) } }
             }

@@ -8,6 +8,9 @@ use maud::{Markup, html};
 
 use super::visit::Links;
 
+/// How many ids stand beside a count.
+pub(super) const FEW: usize = 3;
+
 /// With commas between thousands.
 pub(super) fn number(count: impl TryInto<u64>) -> String {
     let digits = count.try_into().unwrap_or_default().to_string();
@@ -28,9 +31,13 @@ pub(super) fn or_unknown(value: Option<impl Display>) -> Markup {
     html! { @match value { Some(value) => (value.to_string()), None => span.muted { "unknown" } } }
 }
 
-/// GPUs' names, without the vendor's that nearly all begin with.
+/// A GPU's name, without the vendor's that nearly all begin with.
+pub(super) fn model(name: &Text) -> &str {
+    name.as_str().trim_start_matches("NVIDIA ")
+}
+
 pub(super) fn models(names: &[Text]) -> String {
-    names.iter().map(|name| name.as_str().trim_start_matches("NVIDIA ")).join(", ")
+    names.iter().map(model).join(", ")
 }
 
 /// What a copy button takes is exactly what it shows. The script shows the button, which does nothing without it.
@@ -39,6 +46,16 @@ pub(super) fn copyable(what: &str, text: &Markup) -> Markup {
         div.copyable {
             pre { code { (text) } }
             button type="button" data-copy hidden aria-label={ "Copy " (what) } { "Copy" }
+        }
+    }
+}
+
+/// Keeps each word on one line where it fits. A line would otherwise break after a flag's dash.
+pub(super) fn words(text: &str) -> Markup {
+    html! {
+        @for piece in text.split_inclusive([' ', '\n']) {
+            @let word = piece.trim_end();
+            span.word { (word) } (piece[word.len()..])
         }
     }
 }
@@ -64,7 +81,11 @@ pub(super) fn node_count(links: &Links, nodes: &NodeSet) -> Markup {
 
 /// The count and the first ids: a few where a link leads to the rest, and otherwise all that are known.
 pub(super) fn node_set(links: &Links, nodes: &NodeSet) -> Markup {
-    let shown = nodes.sample.iter().take(if nodes.selector.is_some() { 3 } else { usize::MAX });
+    first_nodes(links, nodes, if nodes.selector.is_some() { FEW } else { usize::MAX })
+}
+
+pub(super) fn first_nodes(links: &Links, nodes: &NodeSet, most: usize) -> Markup {
+    let shown = nodes.sample.iter().take(most);
     html! {
         span.nodes {
             @if nodes.count > 1 { (node_count(links, nodes)) }
@@ -75,17 +96,21 @@ pub(super) fn node_set(links: &Links, nodes: &NodeSet) -> Markup {
 }
 
 pub(super) fn mend(fix: Option<&str>) -> Markup {
-    html! { @if let Some(fix) = fix { p.mend { b { "Mend: " } (sentence(fix)) } } }
+    html! { @if let Some(fix) = fix { p.mend { b { "Fix: " } (sentence(fix)) } } }
 }
 
+/// Neighbours with the same fix share one line for it.
 pub(super) fn findings<'a>(links: &Links, findings: impl IntoIterator<Item = &'a Finding>) -> Markup {
+    let findings = Vec::from_iter(findings);
     html! {
         ul.findings {
-            @for finding in findings {
+            @for run in findings.chunk_by(|a, b| a.fix.is_some() && (&a.code, &a.fix) == (&b.code, &b.fix)) {
                 li {
-                    p { (sentence(&finding.message)) " " code.tag { (finding.code) } }
-                    (mend(finding.fix.as_deref()))
-                    @if finding.nodes.count > 0 { (node_set(links, &finding.nodes)) }
+                    @for finding in run {
+                        p.cause { (sentence(&finding.message)) " " code.tag { (finding.code) } }
+                        @if finding.nodes.count > 0 { (node_set(links, &finding.nodes)) }
+                    }
+                    (mend(run[0].fix.as_deref()))
                 }
             }
         }
@@ -117,9 +142,13 @@ pub(super) fn section(id: &str, title: &str, lead: &str, content: &Markup) -> Ma
 /// Short enough for a cell: the count where it leads to the nodes, and otherwise the first of them too.
 pub(super) fn few_nodes(links: &Links, nodes: &NodeSet) -> Markup {
     html! {
-        (node_count(links, nodes))
-        @if let Some(id) = nodes.sample.first().filter(|_| links.nodes(nodes).is_none()) {
-            span.muted { ", such as " } a href=(links.node(id)) { (id) }
+        @match &nodes.sample[..] {
+            [] => {}
+            [_] => (node_set(links, nodes)),
+            [first, ..] if nodes.selector.is_none() => {
+                (node_count(links, nodes)) span.muted { ", such as " } a href=(links.node(first)) { (first) }
+            }
+            _ => (node_count(links, nodes)),
         }
     }
 }

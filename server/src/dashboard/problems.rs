@@ -1,36 +1,36 @@
 //! What needs attention, with its mends.
 
-use gpufleet_compat::{ProblemGroup, Problems, Severity};
+use gpufleet_compat::{Period, ProblemGroup, Problems, Severity};
 use maud::{Markup, html};
 
 use super::parts::{self, counted};
-use super::visit::Links;
+use super::visit::Visit;
 
 /// The worst ones. The rest are folded, so that they do not bury what follows.
 const UNFOLDED: usize = 8;
 
-pub(super) fn section(links: &Links, Problems { problems, unreported, .. }: &Problems) -> Markup {
+pub(super) fn section(visit: &Visit, Problems { problems, unreported, .. }: &Problems) -> Markup {
     let (worst, rest) = problems.split_at(problems.len().min(UNFOLDED));
     let content = html! {
         @if problems.is_empty() {
             p.card.quiet { "No problem is known." }
         } @else {
             div.card {
-                (list(worst, Some(links)))
+                (list(worst, Some(visit)))
                 @if !rest.is_empty() {
-                    details #more-problems { summary { (counted(rest.len(), "more problem")) } (list(rest, Some(links))) }
+                    details #more-problems { summary { (counted(rest.len(), "more problem")) } (list(rest, Some(visit))) }
                 }
             }
         }
         @if unreported.count > 0 {
-            p.aside { span { "Library hazards are unknown where no agent has reported libraries: " (parts::node_set(links, unreported)) } }
+            p.aside { span { "Library hazards are unknown where no agent has reported libraries: " (parts::node_set(&visit.links, unreported)) } }
         }
     };
     parts::section("problems", "Problems", "", &content)
 }
 
-/// Without `links`, the nodes go unnamed.
-pub(super) fn list(problems: &[ProblemGroup], links: Option<&Links>) -> Markup {
+/// Without a `visit`, the nodes go unnamed.
+pub(super) fn list(problems: &[ProblemGroup], visit: Option<&Visit>) -> Markup {
     html! {
         ul.problems {
             @for problem in problems {
@@ -38,14 +38,30 @@ pub(super) fn list(problems: &[ProblemGroup], links: Option<&Links>) -> Markup {
                     span.badge.bad[problem.severity == Severity::Broken].warn[problem.severity == Severity::Hazard] { (problem.severity) }
                     div {
                         p { (parts::sentence(&problem.message)) " " code.tag { (problem.code) } }
+                        @if let Some(visit) = visit { (nodes(visit, problem)) }
                         (parts::mend(problem.fix.as_deref()))
                         @for (label, places) in [("In", &problem.environments), ("Files", &problem.paths)] {
                             @if !places.is_empty() { p.places { (label) ":" @for place in places { " " code { (place) } } } }
                         }
-                        @if let Some(links) = links { (parts::node_set(links, &problem.nodes)) }
                     }
                 }
             }
+        }
+    }
+}
+
+/// No selector tells nodes apart by their libraries, problems or silence, but the list of nodes can.
+fn nodes(Visit { links, state, .. }: &Visit, problem: &ProblemGroup) -> Markup {
+    let scope = state.only(&["selector"]);
+    let wider = match problem.code.as_str() {
+        _ if links.nodes(&problem.nodes).is_some() => None,
+        "node_silent" => Some((scope.with("silent_for", Period::SILENCE), "All silent nodes")),
+        code => problem.is_searchable().then(|| (scope.with("search", code), "All with this code")),
+    };
+    html! {
+        @match wider {
+            Some((state, name)) => p.nodes { (parts::first_nodes(links, &problem.nodes, parts::FEW)) " " a href=(links.node_list(&state)) { (name) } },
+            None => p { (parts::node_set(links, &problem.nodes)) },
         }
     }
 }

@@ -23,6 +23,7 @@ pub(super) fn form(links: &Links, refusal: Option<&str>) -> Markup {
         section.card.alone {
             h1 { "Sign in" }
             form.stack method="post" {
+                input name="username" value="gpufleet" autocomplete="username" hidden;
                 label for="token" { "Read token" }
                 input #token name="token" type="password" autocomplete="current-password" required autofocus
                     aria-invalid=[refusal.map(|_| "true")] aria-describedby=[refusal.map(|_| "refusal")];

@@ -11,10 +11,11 @@ use super::visit::Visit;
 
 /// Toolkits shown before the oldest that matters, so that a bar is seen to end there.
 const MARGIN: usize = 2;
+const FEWEST_SHOWN: usize = 12;
 
 const FITS: [(Fit, &str, &str); 4] = [
     (Fit::Full, "full", "Can use it"),
-    (Fit::CubinsOnly, "cubins", "Cubins only: a driver is older than the toolkit"),
+    (Fit::CubinsOnly, "cubins", "Cubins only, on the drivers that are older"),
     (Fit::DriverUnknown, "unknown", "The driver is unknown"),
     (Fit::Fallback, "fallback", "Only a lower minor's cubin, or JIT"),
 ];
@@ -22,6 +23,8 @@ const FITS: [(Fit, &str, &str); 4] = [
 /// The bars of one build, or of none, over the part of the toolkits that is shown.
 struct Picture<'a> {
     visit: &'a Visit,
+    build: Option<&'a Build>,
+    bars: Vec<&'a Bar>,
     toolkits: &'a [Toolkit],
     shown: Range<usize>,
     shared: Option<ToolkitRange>,
@@ -29,48 +32,70 @@ struct Picture<'a> {
 }
 
 pub(super) fn section(visit: &Visit, plan: &Plan, chart: &Chart, given: Option<Toolkit>) -> Markup {
-    let bars_of =
-        |name: Option<&String>| chart.bars.iter().filter(|bar| bar.build.as_ref() == name).collect_vec();
-    let uncovered = bars_of(None);
-    let lower_ends = plan.builds.iter().filter_map(|build| build.toolkit_range).map(|range| range.min);
-    let oldest = lower_ends.chain(uncovered.iter().filter_map(|bar| Some(bar.range?.max))).chain(given).min();
-    let first = chart.toolkits.iter().position(|toolkit| Some(*toolkit) >= oldest).unwrap_or(0);
-    let shown = first.saturating_sub(MARGIN)..chart.toolkits.len();
-    let picture =
-        |shared, chosen| Picture { visit, toolkits: &chart.toolkits, shown: shown.clone(), shared, chosen };
-    let is_shown = |fit: Fit| chart.bars.iter().any(|bar| bar.fits[shown.clone()].contains(&Some(fit)));
+    let builds = plan.builds.iter().map(Some).chain([None]);
+    let pictures = builds.filter_map(|build| Picture::new(visit, chart, build, given)).collect_vec();
     let content = html! {
-        @for build in plan.builds.iter().filter(|build| build.toolkit.is_some()) {
-            div.card.picture {
-                h3 { (build.name) }
-                (picture(build.toolkit_range, build.toolkit).draw(&bars_of(Some(&build.name))))
-                (limits(visit, build))
-            }
-        }
-        @if !uncovered.is_empty() {
-            div.card.picture { h3 { "Not covered" } (picture(None, given).draw(&uncovered)) }
-        }
-        @if chart.bars.is_empty() {
+        @if pictures.is_empty() {
             p.card.quiet { "The plan has no NVIDIA GPU of known capability, so there is no toolkit to choose." }
         } @else {
             ul.legend {
-                @for (_, class, meaning) in FITS.iter().filter(|(fit, ..)| is_shown(*fit)) { li { i.(class) {} (meaning) } }
-                li { i.shared {} "Shared by all" }
-                li { i.chosen {} "The plan's toolkit" }
+                @for (fit, class, meaning) in FITS {
+                    @if pictures.iter().any(|picture| picture.shows(fit)) { li { i.(class) {} (meaning) } }
+                }
+                li { i.shared {} "Shared" }
+                li { i.chosen {} "Chosen" }
                 li { i.stop {} "Bounds the range" }
             }
         }
+        @for picture in &pictures { (picture.draw()) }
     };
     let lead = "Each bar is a group of nodes, across the CUDA toolkits that it can use. A build needs one that all its groups share.";
     parts::section("why", "Why this toolkit", lead, &content)
 }
 
-impl Picture<'_> {
-    fn draw(&self, bars: &[&Bar]) -> Markup {
+impl<'a> Picture<'a> {
+    /// `None` if there is no bar to draw.
+    fn new(
+        visit: &'a Visit,
+        chart: &'a Chart,
+        build: Option<&'a Build>,
+        given: Option<Toolkit>,
+    ) -> Option<Self> {
+        let bars = chart
+            .bars
+            .iter()
+            .filter(|bar| bar.build.as_ref() == build.map(|build| &build.name))
+            .collect_vec();
+        let (shared, chosen) = build.map_or((None, given), |build| (build.toolkit_range, build.toolkit));
+        let upper_ends = bars.iter().filter_map(|bar| Some(bar.range?.max));
+        let oldest = upper_ends.chain(shared.map(|range| range.min)).chain(chosen).min();
+        let first = chart.toolkits.iter().position(|toolkit| Some(*toolkit) == oldest).unwrap_or(usize::MAX);
+        let end = chart.toolkits.len();
+        let shown = first.saturating_sub(MARGIN).min(end.saturating_sub(FEWEST_SHOWN))..end;
+        (!bars.is_empty()).then_some(Self {
+            visit,
+            build,
+            bars,
+            toolkits: &chart.toolkits,
+            shown,
+            shared,
+            chosen,
+        })
+    }
+
+    fn shows(&self, fit: Fit) -> bool {
+        self.bars.iter().any(|bar| bar.fits[self.shown.clone()].contains(&Some(fit)))
+    }
+
+    fn draw(&self) -> Markup {
         html! {
-            div.chart {
-                div.row.axis aria-hidden="true" { div.who {} div.track { (self.axis()) } div.span {} }
-                ul { @for bar in bars { (self.row(bar)) } }
+            div.card.picture id={ "why-" (self.build.map_or("uncovered", |build| &build.name)) } {
+                @match self.build { Some(build) => h3 { code { (build.name) } }, None => h3 { "Not covered" } }
+                div.chart {
+                    div.row.axis aria-hidden="true" { div.who { "Capability and GPU" } div.track { (self.axis()) } div.span { "Toolkits" } }
+                    ul { @for bar in &self.bars { (self.row(bar)) } }
+                }
+                @if let Some(build) = self.build { (limits(self.visit, build)) }
             }
         }
     }
@@ -112,7 +137,7 @@ impl Picture<'_> {
         let (links, [lower, upper]) = (&self.visit.links, self.stops(bar));
         let is_empty_at = |index: Option<usize>| index.and_then(|index| bar.fits.get(index)) == Some(&None);
         html! {
-            li.row.bounds[lower.or(upper).is_some()] {
+            li.row {
                 div.who {
                     p.gpus title=(parts::models(&bar.models)) { b { (bar.capabilities.iter().join(" + ")) } " " (parts::models(&bar.models)) }
                     p.muted {

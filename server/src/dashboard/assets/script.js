@@ -31,8 +31,9 @@ async function copy(button) {
 let shown = location.search;
 let loading;
 
-// Replaces the content with that of `url`, keeping the focus and what is unfolded.
-async function show(url, remember = true) {
+// Replaces the content with that of `url`, keeping the focus, what is unfolded, and the place on the screen of
+// `source`, the control that asked for it. Back and Forward have none.
+async function show(url, source) {
   loading?.abort();
   const { signal } = (loading = new AbortController());
   const main = document.querySelector("main");
@@ -45,26 +46,32 @@ async function show(url, remember = true) {
     if (signal.aborted) return;
   }
   // A sign-in form, a fault or no answer at all: the browser shows it, and no old answer stays.
-  if (!page?.querySelector("form[data-live]")) return remember ? location.assign(url) : location.reload();
+  if (!page?.querySelector("form[data-live]")) return source ? location.assign(url) : location.reload();
 
-  if (remember && url.search !== location.search) history.pushState(null, "", url);
+  if (source && url.search !== location.search) history.pushState(null, "", url);
   shown = url.search;
   const focused = document.activeElement;
   const unfolded = all("details[open]").map((details) => details.id);
+  const landmarks = [];
+  for (let part = source?.closest("[id]"); part; part = part.parentElement.closest("[id]")) {
+    landmarks.push([part.id, part.getBoundingClientRect().top]);
+  }
   main.replaceWith(page.querySelector("main"));
-  document.querySelector("header.site nav").replaceWith(page.querySelector("header.site nav"));
+  document.querySelector(".site").replaceWith(page.querySelector(".site"));
   for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
   enhance();
+  const [id, top] = landmarks.find(([id]) => document.getElementById(id)) ?? [];
+  if (id) scrollBy(0, document.getElementById(id).getBoundingClientRect().top - top);
   const next = document.getElementById(focused.id) ?? document.querySelector("main");
   next.focus({ preventScroll: true });
   if (focused.selectionStart != null) next.setSelectionRange?.(focused.selectionStart, focused.selectionEnd);
   announce((document.title = page.title));
 }
 
-function submit(form) {
+function submit(form, source) {
   const url = new URL(form.getAttribute("action"), location.href);
   url.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim()));
-  show(url);
+  show(url, source);
 }
 
 addEventListener("click", (event) => {
@@ -73,18 +80,18 @@ addEventListener("click", (event) => {
   const link = event.target.closest("a[data-live]");
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
     event.preventDefault();
-    show(new URL(link.href));
+    show(new URL(link.href), link);
   }
 });
 
 addEventListener("submit", (event) => {
   if (!event.target.matches("[data-live]")) return;
   event.preventDefault();
-  submit(event.target);
+  submit(event.target, event.target);
 });
 
 addEventListener("change", ({ target }) => {
-  if (target.matches('select, [type="radio"], [type="checkbox"]')) submit(target.form);
+  if (target.matches('select, [type="radio"], [type="checkbox"]')) submit(target.form, target);
 });
 
 addEventListener("keydown", (event) => {
@@ -99,7 +106,7 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("popstate", () => {
-  if (location.search !== shown) show(new URL(location.href), false);
+  if (location.search !== shown) show(new URL(location.href));
 });
 
 enhance();
