@@ -41,7 +41,15 @@ from_conda_forge() {
   "$conda" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >/dev/null
 }
 
-# Needs `provide ci` first, which brings Node.js.
+# With the Node.js of `provide ci` if that came first, and otherwise the machine's.
 from_npm() {
   PATH=$tools/ci/bin:$PATH npm install --silent --no-audit --no-fund --prefix "$1" "${@:2}"
+}
+
+# Exports CHROMIUM, and provides the Python that drives it.
+need_browser() {
+  [ -n "${CHROMIUM:-}" ] || command -v chromium-browser >/dev/null || need chromium "chromium fonts-dejavu-core" chromium
+  CHROMIUM=${CHROMIUM:-$(command -v chromium || command -v chromium-browser)}
+  export CHROMIUM
+  provide browser from_pypi pytest==9.2.0 playwright==1.66.1
 }

@@ -8,6 +8,7 @@ mod bad_input;
 mod check;
 mod claims;
 mod cli;
+mod dashboard;
 mod durability;
 mod faults;
 mod harness;

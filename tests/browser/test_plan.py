@@ -1,0 +1,255 @@
+"""The overview: the answer, its controls, and the picture of why."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from fleets import ADMIN, Server
+from playwright.sync_api import expect
+
+CARD = "#nvidia-x86_64-cuda12"
+
+
+def value(page, card=CARD):
+    return page.locator(f"{card} .value code")
+
+
+def targets(page):
+    return page.locator(".build .chip:not(.ptx)")
+
+
+def copied(page, name):
+    button = page.get_by_role("button", name=name)
+    button.click()
+    expect(button).to_have_text("Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def shell(line, *folders, **variables):
+    path = ":".join([*map(str, folders), os.environ["PATH"]])
+    return subprocess.run(
+        ["sh", "-c", line], env={"PATH": path} | variables, capture_output=True, text=True, check=False
+    )
+
+
+def listed(page):
+    return page.locator(".node-list tbody th")
+
+
+def test_it_opens_on_the_answer(page, twelve):
+    page.goto(twelve.url)
+    expect(page.locator("h1")).to_have_text("1 build covers 12 GPU nodes")
+    expect(page.locator(f"{CARD} .big")).to_have_text("CUDA 12.2")
+    expect(targets(page)).to_have_text(["sm_70", "sm_75", "sm_80", "sm_89", "sm_90"])
+    expect(value(page)).to_be_in_viewport(ratio=1)
+    page.get_by_role("tab", name="cmake").click()
+    assert copied(page, "Copy the cmake value") == "70-real;75-real;80-real;89-real;90-real;90-virtual"
+
+
+@pytest.mark.parametrize(
+    "fleet, query, cards",
+    [
+        ("twelve", "?selector=pool+in+(train,serve)&toolkit=12.8&features=arch", 1),
+        ("troubled", "?allow_incomplete=true", 4),
+    ],
+)
+def test_every_tab_shows_what_its_curl_line_gets(page, request, fleet, query, cards):
+    server = request.getfixturevalue(fleet)
+    page.goto(f"{server.url}/{query}")
+    expect(page.locator(".build")).to_have_count(cards)
+    outcomes = set()
+    for tab in page.get_by_role("tab").all():
+        tab.click()
+        expect(tab).to_have_attribute("aria-selected", "true")
+        panel = page.locator(f"[id='{tab.get_attribute('aria-controls')}']")
+        got = shell(panel.locator(".curl code").text_content().replace("-fsS", "-sS", 1)).stdout
+        outcomes.add(panel.locator(".value").count())
+        if panel.locator(".value").count():
+            assert got == panel.locator(".value code").text_content() + "\n"
+        else:
+            assert json.loads(got)["code"] == panel.locator(".refusal .tag").text_content()
+    assert outcomes == {0, 1}, "both values and refusals were seen"
+
+
+def test_every_format_of_the_api_has_a_tab(page, troubled):
+    page.goto(troubled.url)
+    formats = troubled.call("GET", "/openapi.json")["components"]["schemas"]["Format"]["enum"]
+    assert set(page.get_by_role("tab").all_text_contents()) == set(formats)
+
+
+def test_the_state_lives_in_the_address(page, open_page, twelve):
+    page.goto(twelve.url)
+    page.get_by_label("Selector").fill("pool=train")
+    page.keyboard.press("Enter")
+    expect(targets(page)).to_have_text(["sm_80", "sm_90"])
+    page.get_by_label("CUDA toolkit").select_option("12.8")
+    expect(page.locator(".big")).to_have_text("CUDA 12.8")
+    page.get_by_role("tab", name="torch").click()
+    expect(value(page)).to_have_text("8.0;9.0+PTX")
+    page.get_by_label("arch", exact=True).check()
+    expect(value(page)).to_have_text("8.0;9.0a")
+    assert page.url == f"{twelve.url}/?selector=pool%3Dtrain&toolkit=12.8&features=arch&format=torch"
+
+    other = open_page()
+    other.goto(page.url)
+    assert other.locator("main").inner_text() == page.locator("main").inner_text()
+
+    page.go_back()
+    expect(value(page)).to_have_text("8.0;9.0+PTX")
+    expect(page.get_by_label("baseline")).to_be_checked()
+    page.get_by_role("link", name="Reset").click()
+    expect(value(page)).to_contain_text("code=sm_70")
+    page.get_by_label("minimal").check()
+    expect(targets(page)).to_have_text(["sm_70", "sm_80", "sm_90"])
+
+
+def test_it_works_without_scripts(open_page, twelve):
+    page = open_page(java_script_enabled=False)
+    page.goto(twelve.url)
+    page.get_by_role("tab", name="cmake").click()
+    page.get_by_label("Selector").fill("gpu.capability>=8.9")
+    page.get_by_role("button", name="Apply").click()
+    expect(value(page)).to_have_text("89-real;90-real;90-virtual")
+    expect(page.locator("[data-copy]:visible")).to_have_count(0)
+    line = page.locator(".curl code").text_content()
+    assert shell(line, GPUFLEET_SERVER=twelve.url).stdout == "89-real;90-real;90-virtual\n"
+
+
+def test_it_works_by_keyboard_alone(page, twelve):
+    def tab_to(locator):
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if locator.evaluate("element => element === document.activeElement"):
+                return
+        pytest.fail(f"Tab never reaches {locator}")
+
+    page.goto(twelve.url)
+    tab_to(page.get_by_label("Selector"))
+    page.keyboard.type("pool=train\n")
+    expect(targets(page)).to_have_text(["sm_80", "sm_90"])
+    expect(page.get_by_label("Selector")).to_be_focused()
+    tab_to(page.get_by_label("baseline"))
+    page.keyboard.press("ArrowRight")
+    expect(targets(page)).to_have_text(["sm_80", "sm_90a"])
+    tab_to(page.get_by_role("tab", name="nvcc"))
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    expect(value(page)).to_have_text("8.0;9.0a")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#status")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "8.0;9.0a"
+    tab_to(page.locator(".row", has_text="A100").get_by_role("link", name="3 nodes"))
+    page.keyboard.press("Enter")
+    expect(listed(page)).to_have_text(["ampere-01", "ampere-02", "ampere-03"])
+
+
+def test_the_picture_marks_the_shared_range_and_leads_to_the_nodes_that_bound_it(page, twelve):
+    page.goto(twelve.url)
+    expect(page.locator("li.row .span")).to_contain_text(
+        ["9.0 to 12.9", "10.0 to 12.9", "11.0 to 12.9", "11.8 to 12.9", "11.8 to 13."]
+    )
+
+    def column(toolkit):
+        return page.get_by_title(f"Plan for CUDA {toolkit}", exact=True).bounding_box()
+
+    def extent(cells):
+        first, last = cells.first.bounding_box(), cells.last.bounding_box()
+        return pytest.approx([first["x"], last["x"]], abs=1)
+
+    volta, hopper = page.locator("li.row", has_text="V100"), page.locator("li.row", has_text="H100")
+    assert extent(hopper.locator(".shared")) == [column("11.8")["x"], column("12.9")["x"]]
+    assert extent(hopper.locator(".full")) == [column("11.8")["x"], column("13.0")["x"]]
+    assert extent(volta.locator(".cubins")) == [column("12.3")["x"], column("12.9")["x"]]
+    assert extent(volta.locator(".chosen")) == [column("12.2")["x"]] * 2
+    assert (volta.locator(".stop.lower").count(), hopper.locator(".stop.upper").count()) == (0, 0)
+
+    hopper.locator(".stop.lower").click()
+    expect(listed(page)).to_have_text([f"hopper-0{number}" for number in range(1, 5)])
+    page.go_back()
+    page.locator("[data-bound=max] li", has_text="device_dropped").get_by_role("link", name="2 nodes").click()
+    expect(listed(page)).to_have_text(["volta-01", "volta-02"])
+
+
+def test_an_incomplete_plan_gives_no_value_until_asked_twice(page, twelve):
+    page.goto(twelve.url)
+    page.get_by_title("Plan for CUDA 13.0").click()
+    expect(page.locator("h1")).to_have_text("The plan for 12 GPU nodes is not complete")
+    expect(page.locator("#why .picture").first).to_be_in_viewport()
+    expect(page.locator("#uncovered")).to_contain_text("volta-01")
+    expect(page.locator("#advice")).to_contain_text("upgrade the driver to 580.65.06")
+    expect(page.locator("#why-uncovered li.row")).to_have_count(4)
+    expect(page.locator(".value")).to_have_count(0)
+    page.get_by_role("link", name="Show it all the same").click()
+    expect(page.locator(".value")).to_contain_text("code=sm_90")
+    expect(page.get_by_role("tabpanel")).to_contain_text("some nodes may not run")
+    expect(page.locator(".curl")).to_contain_text("allow_incomplete=true")
+
+
+@pytest.mark.parametrize(
+    "query, cause",
+    [
+        ("selector=pool+in+train", "values in parentheses"),
+        ("toolkit=12.7", "the nearest are 12.6 and 12.8"),
+        ("selecter=pool%3Dtrain", "selecter"),
+        ("format=scons", "one of nvcc"),
+    ],
+)
+def test_a_bad_question_gets_its_cause_and_no_answer(page, twelve, query, cause):
+    assert page.goto(f"{twelve.url}/?{query}").status == 400
+    expect(page.get_by_role("alert")).to_contain_text(cause)
+    expect(page.locator(".build")).to_have_count(0)
+    page.get_by_role("link", name="Reset").click()
+    expect(page.locator(".build")).to_have_count(1)
+
+
+def test_a_typo_stays_in_its_field(page, twelve):
+    page.goto(twelve.url)
+    page.get_by_label("Selector").fill("pool in (train")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("closing parenthesis")
+    page.keyboard.type(")\n")
+    expect(targets(page)).to_have_text(["sm_80", "sm_90"])
+
+
+def test_no_old_answer_stays_when_the_server_is_out_of_reach(page, twelve):
+    page.goto(twelve.url)
+    page.context.set_offline(True)
+    page.get_by_label("minimal").click()
+    expect(page.locator(".build")).to_have_count(0)
+
+
+def test_the_matrix_problems_and_floors(page, troubled):
+    page.goto(troubled.url)
+    expect(page.locator(".problems > li").first).to_contain_text("Fix: Start nvidia-fabricmanager")
+    expect(page.locator(".problems > li", has_text="cudnn_dropped_device")).to_contain_text("volta-01")
+    floor = page.locator("#libraries tr", has_text="cudnn 9").locator("td")
+    expect(floor).to_contain_text(["9.1.0", "9.19.0", "ampere-01", "not all"])
+    page.get_by_label("Environment").scroll_into_view_if_needed()
+    page.get_by_label("Environment").select_option("/opt/venv")
+    expect(floor.first).to_have_text("9.19.0")
+    expect(page.get_by_label("Environment")).to_be_in_viewport()
+    expect(page.locator(".matrix tr", has_text="A100").locator("td")).to_have_text(["", "", "2", "", "", "", "", "2"])
+    page.locator(".matrix tr", has_text="A100").get_by_role("link").first.click()
+    expect(listed(page)).to_have_text(["ampere-01", "ampere-02"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--admin-token", ADMIN]])
+def test_an_empty_fleet_gives_commands_that_add_a_node(open_page, start_server, binaries, tmp_path, flags):
+    server, page = Server(start_server(*flags)), open_page(extra_http_headers={"Authorization": f"Bearer {ADMIN}"})
+    page.goto(server.url)
+    expect(page.locator("h1")).to_have_text("No nodes yet")
+
+    def run(start, more="", **variables):
+        line = page.locator("pre", has_text=start).text_content()
+        done = shell(f"cd {tmp_path} && {line} {more}", binaries, HOME=str(tmp_path), **variables)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    token = run("gpufleet token create", GPUFLEET_ADMIN_TOKEN=ADMIN) if flags else ""
+    run("gpufleet-agent run", "--once --id first", GPUFLEET_TOKEN=token)
+    (tmp_path / "nodes.csv").write_text("node,gpu,driver\nsecond,NVIDIA H200,580.178.04\n")
+    run("gpufleet import nodes.csv", GPUFLEET_TOKEN=ADMIN)
+    page.get_by_role("link", name="Look again").click()
+    expect(listed(page)).to_have_text(["first", "second"])
