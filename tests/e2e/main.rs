@@ -16,6 +16,7 @@ mod history;
 mod import;
 mod inspect;
 mod link;
+mod manual;
 mod migrations;
 mod nodes;
 mod openapi;
