@@ -196,6 +196,13 @@ impl<'a> Census<'a> {
         tally.finish(selector)
     }
 
+    /// Of one node alone, with its stack.
+    pub(crate) fn of_member(member: &'a Member, now: Timestamp) -> Self {
+        let mut tally = Tally { seen_within: None, now, cohorts: HashMap::new() };
+        tally.add(member, member.stack.as_deref());
+        tally.finish(None)
+    }
+
     /// What `take` would have counted, without another pass over the fleet.
     pub(crate) fn without_stacks(&self) -> Self {
         let runs = self.cohorts.chunk_by(|a, b| std::ptr::eq(a.class, b.class) && a.standing == b.standing);
@@ -231,16 +238,18 @@ impl<'a> Census<'a> {
         NodeSet { count, selector: selector.map(|selector| selector.to_string()), sample }
     }
 
-    /// The first ten names of these cohorts' GPUs of the wanted capabilities.
+    /// The first ten names of these cohorts' GPUs of the wanted capabilities, by capability.
     pub(crate) fn models(
         &self,
         chosen: &BTreeSet<CohortId>,
         is_wanted: impl Fn(Option<&GpuCapability>) -> bool,
     ) -> Vec<Text> {
         let gpus = chosen.iter().flat_map(|id| &self.cohorts[*id].profile().gpus);
-        let names: BTreeSet<_> =
-            gpus.filter(|gpus| is_wanted(gpus.capability.as_ref())).flat_map(|gpus| &gpus.name).collect();
-        names.into_iter().take(SAMPLE_SIZE).cloned().collect()
+        let names: BTreeSet<_> = gpus
+            .filter(|gpus| is_wanted(gpus.capability.as_ref()))
+            .filter_map(|gpus| Some((&gpus.capability, gpus.name.as_ref()?)))
+            .collect();
+        names.into_iter().map(|(_, name)| name).take(SAMPLE_SIZE).cloned().collect()
     }
 
     /// A selector that every cohort `inside` meets and none `outside` does.

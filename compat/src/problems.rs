@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use crate::census::{Census, Cohort, CohortId, NodeSet};
 use crate::fleet::Fleet;
 use crate::libraries::{Hazard, hazards};
-use crate::node::{Library, Problem, Profile, Stack, Text};
+use crate::node::{Library, NodeId, Problem, Profile, Stack, Text};
 use crate::plan::{Finding, PlanQuery};
 use crate::selector::Selector;
 use crate::tables::tables;
@@ -78,13 +78,6 @@ pub struct ProblemGroup {
     pub nodes: NodeSet,
 }
 
-impl ProblemGroup {
-    /// Whether `Fleet::search` for its code finds all its nodes.
-    pub fn is_searchable(&self) -> bool {
-        NODE_FINDINGS.iter().all(|(code, _)| *code != self.code)
-    }
-}
-
 #[derive(Default)]
 struct Evidence<'a> {
     cohorts: BTreeSet<CohortId>,
@@ -105,6 +98,17 @@ impl Fleet {
         self.problems_of(&census, &census.without_stacks())
     }
 
+    /// What needs attention on one node, without a look at the others. Nothing, for a node that is not there.
+    pub fn problems_of_node(&self, id: &NodeId, now: Timestamp) -> Vec<ProblemGroup> {
+        let census = self.member(id).map(|member| Census::of_member(member, now));
+        census.map(|census| self.problems_of(&census, &census).problems).unwrap_or_default()
+    }
+
+    pub(crate) fn node_findings(&self, census: &Census) -> impl Iterator<Item = ProblemGroup> + use<> {
+        let (plan, ()) = self.plan_then(census, &PlanQuery::default(), |_| ());
+        plan.uncovered.into_iter().chain(plan.warnings).filter_map(of_finding)
+    }
+
     pub(crate) fn problems_of(&self, census: &Census, without_stacks: &Census) -> Problems {
         let (mut groups, mut unreported) = (Groups::default(), BTreeSet::new());
         for (id, cohort) in census.cohorts.iter().enumerate() {
@@ -115,8 +119,7 @@ impl Fleet {
             }
         }
         let mut problems = groups.finish(census);
-        let (plan, ()) = self.plan_then(without_stacks, &PlanQuery::default(), |_| ());
-        problems.extend(plan.uncovered.into_iter().chain(plan.warnings).filter_map(of_finding));
+        problems.extend(self.node_findings(without_stacks));
         problems.sort_by(|a, b| (a.severity, &a.code).cmp(&(b.severity, &b.code)));
         let node_count = census.cohorts.iter().map(|cohort| cohort.count).sum();
         Problems { node_count, problems, unreported: census.nodes(&unreported) }

@@ -41,7 +41,7 @@ def test_a_page_does_not_grow_with_the_fleet(large, start_server):
         assert len(large.send("GET", path)[1]) < 1.05 * len(small.send("GET", path)[1])
 
 
-def test_a_hazard_of_many_nodes_leads_to_all_of_them(page, start_server):
+def test_a_hazard_or_a_floor_of_many_nodes_leads_to_all_of_them(page, start_server):
     def node(number):
         libraries = [{"name": "cudnn", "version": "9.14.0" if number % 2 else "9.1.0"}]
         return {"id": f"v{number:02}", "devices": [{"capability": "7.0"}], "libraries": libraries}
@@ -49,6 +49,9 @@ def test_a_hazard_of_many_nodes_leads_to_all_of_them(page, start_server):
     page.goto(Server(start_server()).holding({"nodes": [node(number) for number in range(40)]}).url)
     page.locator(".problems > li", has_text="cudnn_dropped_device").get_by_text("All with this code").click()
     expect(listed(page)).to_have_text([f"v{number:02}" for number in range(1, 40, 2)])
+    page.go_back()
+    page.get_by_role("link", name="all with 9.1").click()
+    expect(listed(page)).to_have_text([f"v{number:02}" for number in range(0, 40, 2)])
 
 
 def test_a_node_has_its_devices_environments_and_history_also_once_retired(page, start_server):

@@ -194,6 +194,7 @@ def test_an_incomplete_plan_gives_no_value_until_asked_twice(page, twelve):
         ("toolkit=12.7", "the nearest are 12.6 and 12.8"),
         ("selecter=pool%3Dtrain", "selecter"),
         ("format=scons", "one of nvcc"),
+        ("build=typo", "every build"),
     ],
 )
 def test_a_bad_question_gets_its_cause_and_no_answer(page, twelve, query, cause):
@@ -253,3 +254,77 @@ def test_an_empty_fleet_gives_commands_that_add_a_node(open_page, start_server, 
     run("gpufleet import nodes.csv", GPUFLEET_TOKEN=ADMIN)
     page.get_by_role("link", name="Look again").click()
     expect(listed(page)).to_have_text(["first", "second"])
+
+
+class Gate:
+    """Holds back the page's own requests for an answer, as a slow network does."""
+
+    def __init__(self, page):
+        self.page = page
+        page.evaluate("""() => {
+            const send = fetch, opened = new Promise(open => window.openGate = open);
+            window.fetch = (...request) => opened.then(() => send(...request));
+        }""")
+
+    def open(self):
+        self.page.evaluate("openGate()")
+        expect(self.page.locator("main[aria-busy]")).to_have_count(0)
+
+
+def test_choices_and_typing_survive_a_slow_answer(page, twelve):
+    page.goto(twelve.url)
+    gate = Gate(page)
+    page.get_by_label("CUDA toolkit").select_option("12.8")
+    page.get_by_label("Selector").fill("pool=train")
+    page.get_by_role("tab", name="cmake").click()
+    page.get_by_label("arch", exact=True).check()
+    page.get_by_label("Selector").press("End")
+    page.keyboard.type(",zone=b")
+    gate.open()
+    assert page.url == f"{twelve.url}/?selector=pool%3Dtrain&toolkit=12.8&features=arch&format=cmake"
+    expect(value(page)).to_have_text("80-real;90a-real")
+    expect(page.get_by_label("Selector")).to_have_value("pool=train,zone=b")
+
+
+def test_the_answer_follows_the_address_through_a_quick_back_and_forward(page, twelve):
+    page.goto(twelve.url)
+    page.get_by_label("CUDA toolkit").select_option("12.8")
+    expect(page.locator(".big")).to_have_text("CUDA 12.8")
+    gate = Gate(page)
+    page.go_back()
+    page.go_forward()
+    gate.open()
+    expect(page.locator(".big")).to_have_text("CUDA 12.8")
+
+    Gate(page)
+    page.get_by_label("arch", exact=True).check()
+    page.get_by_role("link", name="Nodes", exact=True).click()
+    page.wait_for_url("**/ui/nodes")
+    page.go_back()
+    expect(page.get_by_label("baseline")).to_be_checked()
+
+
+def test_each_vendor_keeps_its_tab(page, troubled):
+    page.goto(f"{troubled.url}/?selector=id+in+(mi300-01,volta-01)&format=torch")
+    page.get_by_role("tab", name="hipcc").click()
+    expect(page.locator(".value code")).to_have_text(["7.0+PTX", "--offload-arch=gfx942"])
+
+
+def test_nothing_is_said_of_every_node_when_some_are_left_out_or_unknown(page, start_server):
+    def node(name, capability, driver, cudnn, **labels):
+        facts = {"devices": [{"capability": capability}], "libraries": [{"name": "cudnn", "version": cudnn}]}
+        return {"id": name, "driver": {"version": driver}, "labels": labels} | facts
+
+    nodes = [node("new", "8.0", "900.1.1", "9.14.0"), node("old", "9.0", "470.256.02", "9.1.0")]
+    server = Server(start_server()).holding({"nodes": nodes})
+    page.goto(server.url)
+    expect(page.locator(".node-list tbody tr")).to_contain_text(["or later", "driver_predates_device"])
+    server.call("PATCH", "/nodes/old", {"labels": {"gpufleet/ignore": "true"}})
+    page.reload()
+    expect(page.locator("#libraries tbody td")).to_contain_text(["9.14.0", "all but the ignored"])
+
+
+def test_an_old_gpu_alone_gets_an_axis_that_fits_a_phone(page, twelve):
+    page.goto(f"{twelve.url}/?selector=gpu.capability%3D7.0")
+    assert page.locator(".axis .cell").count() <= 20
+    expect(page.locator(".axis .chosen, .stop.upper")).to_have_count(2)

@@ -97,8 +97,12 @@ fn every_page_is_under_the_policy_and_links_only_relatively() {
     let server = Server::start();
     server.put("secret-01", &report("9.0", "580.178.04"));
     let faults = [("/?selector=(", 400), ("/?toolkit=12.8&toolkit=13.0", 400), ("/ui/nodes?limit=0", 400)];
-    let more =
-        [("/ui/nodes?search=a+b+c+d+e+f+g+h+i", 400), ("/ui/nodes/nobody", 404), ("/ui/nodes/%00", 400)];
+    let more = [
+        ("/ui/nodes?search=a+b+c+d+e+f+g+h+i", 400),
+        ("/ui/nodes/nobody", 404),
+        ("/ui/nodes/", 404),
+        ("/ui/nodes/%00", 400),
+    ];
     for (path, status) in PAGES.map(|path| (path, 200)).into_iter().chain(faults).chain(more) {
         let page = open(&server, path, "");
         let header = |name: &str| page.headers[name].to_str().unwrap();

@@ -31,7 +31,10 @@ fn each_command_in_the_readme_prints_what_stands_below_it() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
-        let kept = heading.trim_start_matches('#').trim().replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "");
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "");
         kept.to_lowercase().replace(' ', "-")
     };
     let mut dead = Vec::new();

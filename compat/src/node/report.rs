@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Compiler, HostArch, Labels, Library, Problem, SelfTest, Text};
 use crate::load::CudaDriver;
+use crate::tables::tables;
 use crate::target::{GpuCapability, Vendor};
 use crate::version::{CudaLevel, DriverVersion};
 
@@ -137,6 +138,13 @@ pub struct Driver {
     /// What `cuInit` returned; 0 is success.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub init_result: Option<u32>,
+}
+
+impl Driver {
+    /// Whether its CUDA level is only the newest that the tables know: it states none, and its branch is beyond them.
+    pub fn level_is_a_floor(&self) -> bool {
+        self.cuda.is_none() && self.version.as_ref().is_some_and(|version| !tables().knows_branch(version))
+    }
 }
 
 /// One GPU, or `count` alike.

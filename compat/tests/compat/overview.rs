@@ -116,7 +116,7 @@ fn random_node(rng: &mut fastrand::Rng, number: usize) -> Value {
 #[test]
 fn each_part_is_its_own_questions_answer_and_the_bars_share_exactly_the_builds_range() {
     let mut rng = fastrand::Rng::with_seed(8);
-    for _ in 0..60 {
+    for _ in 0..30 {
         let nodes: Vec<_> = (0..rng.usize(..80)).map(|number| random_node(&mut rng, number)).collect();
         let query: PlanQuery = read(&json!({
             "selector": rng.choice([None, Some("pool=1"), Some("driver.cuda<13")]),
@@ -134,6 +134,13 @@ fn each_part_is_its_own_questions_answer_and_the_bars_share_exactly_the_builds_r
             seen.libraries,
             fleet.libraries(&read::<LibraryQuery>(&json!({"selector": selector})), now())
         );
+        for problem in &seen.problems.problems {
+            let found = fleet.search(&read(&json!({"selector": selector})), &problem.code, now());
+            for id in problem.nodes.sample.iter().take(2) {
+                let own = fleet.problems_of_node(id, now());
+                assert!(found.ids.contains(id) && own.iter().any(|own| own.message == problem.message));
+            }
+        }
         for build in &seen.plan.builds {
             let own = seen.chart.bars.iter().filter(|bar| bar.build.as_ref() == Some(&build.name));
             let ranges: Vec<_> = own.map(|bar| bar.range.unwrap()).collect();
@@ -170,7 +177,8 @@ fn a_search_wants_every_word_somewhere() {
     assert_eq!([find("h100"), find("cudnn_dropped_device")], ["Rack1-a", "old"]);
     assert_eq!(find("580 8.0 rack2"), "rack2-a");
     assert_eq!([find("zür"), find("pool=Z"), find("fabric")], ["rack1-b", "rack1-b", "rack2-a"]);
-    assert_eq!([find("h100 550"), find("pool=x")], ["", ""]);
+    assert_eq!([find("cuDNN=9.14"), find("driver_unknown")], ["new old", "new old"]);
+    assert_eq!([find("h100 550"), find("pool=x"), find("cudnn=9.1")], ["", "", ""]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use gpufleet_compat::{Build, Format, Plan, PlanQuery, Refusal, Runs, Vendor};
 use maud::{Markup, html};
 
+use super::controls;
 use super::parts::{self, counted, or_unknown};
 use super::state::State;
 use super::visit::{Links, Visit};
@@ -35,7 +36,7 @@ const OF_BOTH: [Tab; 3] = [
     (Format::GithubMatrix, "A GitHub Actions matrix, with a job for every build of the plan"),
 ];
 
-pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery, format: Option<Format>) -> Markup {
+pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery) -> Markup {
     let links = &visit.links;
     // Where no node is uncovered, a warning is what keeps the plan from being complete.
     let warnings_come_first = !plan.complete && plan.uncovered.is_empty();
@@ -52,7 +53,7 @@ pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery, format: Opti
             section #uncovered .note.bad { h2 { "Not covered" } (parts::findings(links, &plan.uncovered)) }
         }
         @if warnings_come_first { (warnings) }
-        @for build in &plan.builds { (card(visit, plan, build, query, format)) }
+        @for build in &plan.builds { (card(visit, plan, build, query)) }
         @if !plan.advice.is_empty() {
             section #advice .note {
                 h2 { "What to do" }
@@ -64,15 +65,17 @@ pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery, format: Opti
         @if !warnings_come_first { (warnings) }
         @if !plan.builds.is_empty() {
             p.aside {
-                @if let Some(ptx) = plan.portable_ptx { span { "One PTX for every NVIDIA node: " code { (ptx) } } " " }
+                @if let Some(ptx) = plan.portable_ptx { span { "One PTX for every NVIDIA node of this plan: " code { (ptx) } } " " }
                 span { "Digest: " code { (plan.digest) } }
             }
         }
     }
 }
 
-fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery, format: Option<Format>) -> Markup {
-    let own: &[Tab] = if build.vendor == Vendor::Amd { &AMD } else { &NVIDIA };
+fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery) -> Markup {
+    let (parameter, own): (_, &[Tab]) =
+        if build.vendor == Vendor::Amd { ("amd_format", &AMD) } else { ("format", &NVIDIA) };
+    let format = visit.state.get(parameter).parse().or_else(|_| visit.state.get("format").parse()).ok();
     let tabs = || own.iter().chain(&OF_BOTH);
     let chosen = *tabs().find(|(listed, _)| Some(*listed) == format).unwrap_or(&own[0]);
     let (name, links) = (&build.name, &visit.links);
@@ -82,8 +85,8 @@ fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery, format: Op
             (facts(build))
             div.tabs role="tablist" aria-label={ "Formats of " (name) } {
                 @for (format, _) in tabs() {
-                    a role="tab" id={ (name) "-" (format) } data-live aria-controls={ (name) "-value" }
-                        aria-selected=(*format == chosen.0) href=(links.overview(&visit.state.with("format", format))) { (format) }
+                    a role="tab" id={ (name) "-" (format) } data-sets=(parameter) aria-controls={ (name) "-value" }
+                        aria-selected=(*format == chosen.0) href=(links.overview(&visit.state.with(parameter, format))) { (format) }
                 }
             }
             div role="tabpanel" id={ (name) "-value" } aria-labelledby={ (name) "-" (chosen.0) } {
@@ -104,7 +107,12 @@ fn facts(build: &Build) -> Markup {
                 div {
                     dt { "Toolkit" }
                     dd.big { "CUDA " (toolkit) }
-                    @if range.min < range.max { dd.muted { "these nodes can use " a href={ "#why-" (build.name) } { (range.min) " to " (range.max) } } }
+                    @if range.min < range.max {
+                        dd.muted {
+                            "these nodes can use " a href={ "#why-" (build.name) } { (range.min) " to " (range.max) }
+                            @if build.groups.iter().any(|group| group.driver_cuda.is_none()) { ", if the unknown drivers allow" }
+                        }
+                    }
                 }
             }
             div.wide {
@@ -158,12 +166,8 @@ fn value(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery, (format, 
     }
 }
 
-fn refused(Visit { links, state, .. }: &Visit, build: &Build, refusal: &Refusal) -> Markup {
-    let allowing = |name| {
-        html! {
-            " " a data-live href=(links.overview(&state.with(name, true))) { "Show it all the same" }
-        }
-    };
+fn refused(visit: &Visit, build: &Build, refusal: &Refusal) -> Markup {
+    let allowing = |name| html! { " " (controls::setting(visit, name, true, "Show it all the same")) };
     html! {
         p.note.refusal {
             @match refusal.code {
@@ -173,7 +177,7 @@ fn refused(Visit { links, state, .. }: &Visit, build: &Build, refusal: &Refusal)
                 "toolkit_required" => {
                     (parts::sentence(&refusal.detail))
                     @if let Some(toolkit) = build.toolkit {
-                        " " a data-live href=(links.overview(&state.with("toolkit", toolkit))) { "Use " (toolkit) }
+                        " " (controls::setting(visit, "toolkit", toolkit, &format!("Use {toolkit}")))
                     }
                 }
                 _ => (parts::sentence(&refusal.detail)),

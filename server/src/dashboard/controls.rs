@@ -7,13 +7,13 @@ use super::state::State;
 use super::visit::Visit;
 
 /// The form's id, for a field that stands elsewhere on the page.
-const FORM: &str = "controls";
+pub(super) const FORM: &str = "controls";
 const RARE: [&str; 7] =
     ["vendor", "host_arch", "seen_within", "llvm", "ptx", "allow_incomplete", "allow_stale"];
 
-pub(super) fn form(Visit { links, state, .. }: &Visit) -> Markup {
+pub(super) fn form(Visit { links, state, staleness, .. }: &Visit) -> Markup {
     html! {
-        form.card.controls id=(FORM) action=(links.root()) data-live aria-label="What to plan for" {
+        form.card.controls id=(FORM) action=(links.root()) data-live autocomplete="off" aria-label="What to plan for" {
             div.fields {
                 (text(state, "selector", "Selector", "pool=train,zone in (a,b)"))
                 (choice(state, "toolkit", "CUDA toolkit", "automatic", Toolkit::released().rev()))
@@ -33,13 +33,23 @@ pub(super) fn form(Visit { links, state, .. }: &Visit) -> Markup {
                     (text(state, "llvm", "LLVM", "20"))
                     (choice(state, "ptx", "Embedded PTX", "default", PtxChoice::WORDS))
                     (check(state, "allow_incomplete", "Allow an incomplete plan"))
-                    @if !state.get("allow_stale").is_empty() { (check(state, "allow_stale", "Allow a stale answer")) }
+                    @if staleness.is_some() || !state.get("allow_stale").is_empty() { (check(state, "allow_stale", "Allow a stale answer")) }
                 }
                 p.muted { "These change the plan only. The selector narrows the whole page." }
             }
-            @if let Ok(format) = state.get("format").parse::<Format>() { input type="hidden" name="format" value=(format); }
+            @for name in ["format", "amd_format"] { input type="hidden" name=(name) value=[state.get(name).parse::<Format>().ok()]; }
         }
     }
+}
+
+/// A link that sets one field of the form. The script keeps the others as they stand, also if not yet applied.
+pub(super) fn setting(
+    Visit { links, state, .. }: &Visit,
+    name: &str,
+    value: impl ToString,
+    text: &str,
+) -> Markup {
+    html! { a data-sets=(name) href=(links.overview(&state.with(name, value))) { (text) } }
 }
 
 pub(super) fn text(state: &State, name: &str, label: &str, example: &str) -> Markup {

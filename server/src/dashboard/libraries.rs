@@ -1,18 +1,27 @@
 //! Library floors, and the safe CUDA version.
 
 use gpufleet_compat::{Floor, Libraries, SafeCuda};
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::controls;
 use super::parts::{self, or_unknown};
 use super::visit::{Links, Visit};
 
-pub(super) fn section(Visit { links, state, .. }: &Visit, libraries: &Libraries) -> Markup {
+/// As many as `Libraries` lists.
+const MOST_ENVIRONMENTS: usize = 100;
+
+pub(super) fn section(visit: &Visit, libraries: &Libraries) -> Markup {
+    let Visit { links, state, .. } = visit;
+    let is_cut_short = libraries.environments.len() >= MOST_ENVIRONMENTS;
+    let environments = libraries.environments.iter().map(String::as_str);
+    let environments = is_cut_short.then_some("system").into_iter().chain(environments).unique();
     let is_narrowed = !state.get("environment").is_empty();
     let content = html! {
         @if libraries.environments.len() > 1 || is_narrowed {
             div.fields {
-                (controls::choice(state, "environment", "Environment", "all", &libraries.environments))
+                (controls::choice(state, "environment", "Environment", "all", environments))
+                @if is_cut_short { p.aside { "These are the first " (MOST_ENVIRONMENTS) ". The address takes any other as environment=NAME." } }
                 noscript { button form="controls" { "Apply" } }
             }
         }
@@ -26,7 +35,7 @@ pub(super) fn section(Visit { links, state, .. }: &Visit, libraries: &Libraries)
                 (parts::table(
                     "Library floors",
                     &["Library", "Build against", "Newest", "Held there by", "Safe for"],
-                    &html! { @for floor in &libraries.floors { (row(links, floor, libraries)) } },
+                    &html! { @for floor in &libraries.floors { (row(visit, floor, libraries)) } },
                 ))
             }
         }
@@ -37,7 +46,25 @@ pub(super) fn section(Visit { links, state, .. }: &Visit, libraries: &Libraries)
     parts::section("libraries", "Library floors", lead, &content)
 }
 
-fn row(links: &Links, floor: &Floor, libraries: &Libraries) -> Markup {
+/// No selector tells nodes apart by their libraries, but a search does.
+fn holders(Visit { links, state, .. }: &Visit, floor: &Floor) -> Markup {
+    html! {
+        @match (&floor.floor, floor.nodes.count) {
+            (None, _) => {}
+            (_, 1) => (parts::node_set(links, &floor.nodes)),
+            (Some(version), _) => {
+                (parts::node_count(links, &floor.nodes))
+                @if links.nodes(&floor.nodes).is_none() {
+                    @let minor = version.to_string().split('.').take(2).join(".");
+                    @let search = state.only(&["selector"]).with("search", format!("{}={minor}", floor.name));
+                    " " a.gap href=(links.node_list(&search)) { "all with " (minor) }
+                }
+            }
+        }
+    }
+}
+
+fn row(visit: &Visit, floor: &Floor, libraries: &Libraries) -> Markup {
     let gaps = [
         ("missing on", &floor.missing),
         ("unknown on", &floor.unknown),
@@ -48,12 +75,12 @@ fn row(links: &Links, floor: &Floor, libraries: &Libraries) -> Markup {
             th scope="row" { (floor.name) " " (or_unknown(floor.major)) }
             td title=(floor.paths.join("\n")) { b { (or_unknown(floor.floor.as_ref())) } }
             td { (or_unknown(floor.newest.as_ref())) }
-            td.whole { (parts::few_nodes(links, &floor.nodes)) }
+            td.whole { (holders(visit, floor)) }
             td {
-                @if floor.complete { span.badge.good { "every node" } } @else {
+                @if floor.complete { span.badge.good { @if libraries.ignored.count > 0 { "all but the ignored" } @else { "every node" } } } @else {
                     span.badge.warn { "not all" }
                     @for (gap, nodes) in gaps.iter().filter(|(_, nodes)| nodes.count > 0) {
-                        " " span.gap { (gap) " " (parts::node_count(links, nodes)) }
+                        " " span.gap { (gap) " " (parts::node_count(&visit.links, nodes)) }
                     }
                 }
             }
@@ -67,7 +94,7 @@ fn safe_cuda(links: &Links, safe: &SafeCuda) -> Markup {
             p.aside {
                 span { "The lowest CUDA of any driver or runtime is " b { (version) } ", on " (parts::node_set(links, &safe.nodes)) }
                 @if safe.unknown.count > 0 {
-                    " " span { "It may be lower on " (parts::node_count(links, &safe.unknown)) ", whose driver or runtime is unknown." }
+                    " " span { "It may be lower on " (parts::node_count(links, &safe.unknown)) ", where one of the two is unknown." }
                 }
             }
         }

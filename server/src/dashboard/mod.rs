@@ -8,6 +8,7 @@ mod libraries;
 mod matrix;
 mod node;
 mod node_list;
+mod node_parts;
 mod overview;
 mod parts;
 mod problems;
@@ -21,16 +22,17 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use gpufleet_api::ProblemDocument;
 use maud::html;
 
 use self::visit::Links;
 use crate::app::App;
 use crate::error::PROBLEM_JSON;
+use crate::routes::no_route;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -43,6 +45,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/ui/nodes/{id}", get(node::show).post(sign_in::begin))
         .route("/ui/sign-out", post(sign_in::end))
         .merge(assets::routes())
+        .route("/ui/{*other}", any(async |uri: Uri| no_route(&uri)))
         .route_layer(from_fn(present))
 }
 

@@ -13,7 +13,7 @@ use super::frame::{self, Place};
 use super::parts::{self, counted, number, or_unknown};
 use super::state::State;
 use super::visit::Visit;
-use super::{node_list, problems};
+use super::{node_parts, problems};
 use crate::app::App;
 use crate::error::ApiError;
 use crate::extract::Segment;
@@ -28,24 +28,23 @@ pub(super) async fn show(
     let page = visit.state.read::<HistoryQuery>()?.page()?;
     let history =
         app.ask(app.store.node_history(&id, page)).await?.ok_or_else(|| ApiError::no_such_node(&id))?;
-    let only_it = format!("id={id}");
-    let selector = only_it.parse().map_err(ApiError::invalid_query)?;
-    let (found, now) = app.with_fleet(move |fleet, now| (fleet.problems(Some(&selector), now), now)).await?;
+    let own = id.clone();
+    let (found, now) = app.with_fleet(move |fleet, now| (fleet.problems_of_node(&own, now), now)).await?;
     let links = &visit.links;
     let content = html! {
         @match read(&app, std::slice::from_ref(&id)).await?.pop() {
             Some(node) => {
                 header.title {
                     h1 { (id) }
-                    (node_list::standing(&node, now))
-                    a.button href=(links.overview(&State::default().with("selector", only_it))) { "Plan for this node" }
+                    (node_parts::standing(&node, &found, now))
+                    a.button href=(links.overview(&State::default().with("selector", format!("id={id}")))) { "Plan for this node" }
                 }
                 div.card {
                     (facts(&node))
-                    @if !node.report.labels.is_empty() { p.labels { (node_list::labels(links, &node, usize::MAX)) } }
+                    @if !node.report.labels.is_empty() { p.labels { (node_parts::labels(links, &node, usize::MAX)) } }
                 }
-                @if !found.problems.is_empty() {
-                    (parts::section("problems", "Problems", "", &html! { div.card { (problems::list(&found.problems, None)) } }))
+                @if !found.is_empty() {
+                    (parts::section("problems", "Problems", "", &html! { div.card { (problems::list(&found, None)) } }))
                 }
                 (parts::section("devices", "Devices", "", &devices(&node.report.devices)))
                 (parts::section("environments", "Environments", "", &environments(&node.report)))
@@ -82,7 +81,7 @@ fn facts(node: &Node) -> Markup {
     ];
     html! {
         dl.facts.grid {
-            div { dt { "Driver" } dd { (node_list::driver(node)) } }
+            div { dt { "Driver" } dd { (node_parts::driver(node)) } }
             @for (name, value) in known { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
             @if let Some(path) = driver.libcuda_path {
                 div.wide { dt { "libcuda" @if let Some(version) = driver.libcuda_version { " " (version) } } dd { code { (path) } } }

@@ -1,17 +1,17 @@
 //! `/ui/nodes`: the nodes that a search finds, a page at a time.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract;
 use axum::http::StatusCode;
-use gpufleet_compat::{Found, Node, NodeFilter, Period, Selector, Timestamp};
-use itertools::Itertools;
+use gpufleet_compat::{Fleet, Found, NodeFilter, NodeId, ProblemGroup, Timestamp};
 use maud::{Markup, html};
 
 use super::controls;
 use super::frame::{self, Place};
-use super::parts::{self, counted, number, or_unknown};
+use super::node_parts::{driver, gpus, labels, standing};
+use super::parts::{self, counted, number};
 use super::state::State;
 use super::visit::{Links, Visit};
 use crate::app::App;
@@ -42,10 +42,10 @@ pub(super) async fn show(
         Ok(filter) => {
             app.show_heartbeats_for(filter.silent_for).await;
             let words = state.get("search").to_owned();
-            let (found, now) =
-                app.with_fleet(move |fleet, now| (fleet.search(&filter, &words, now), now)).await?;
-            let nodes = read(&app, &found.ids).await?;
-            (StatusCode::OK, counted(found.count, "node"), results(links, state, &found, &nodes, now))
+            let listing =
+                app.with_fleet(move |fleet, now| Listing::new(&fleet, &filter, &words, now)).await?;
+            let list = html! { (listing.table(&app, links).await?) (pager(links, state, &listing.found)) };
+            (StatusCode::OK, counted(listing.found.count, "node"), list)
         }
         Err(error) => {
             let refusal = html! { p.note.bad role="alert" { (parts::sentence(&error.document().detail)) } };
@@ -58,7 +58,7 @@ pub(super) async fn show(
             h1 { (title) }
             @if status == StatusCode::OK && !scope.is_empty() { a.button href=(links.overview(&scope)) { "Plan for this selector" } }
         }
-        form.card.controls role="search" action=(links.node_list(&State::default())) data-live {
+        form.card.controls role="search" action=(links.node_list(&State::default())) data-live autocomplete="off" {
             div.fields {
                 (search_field(state))
                 (controls::text(state, "selector", "Selector", "driver.cuda<13"))
@@ -76,129 +76,76 @@ pub(super) async fn show(
 }
 
 fn search_field(state: &State) -> Markup {
-    controls::text(state, "search", "Search", "Name, GPU, driver, label or code")
+    controls::text(state, "search", "Search", "Name, GPU, label, code or cudnn=9.1")
 }
 
-/// The first page, for the overview. It is the only part of that which needs Postgres, so it fails alone.
-pub(super) async fn preview(
-    app: &App,
-    links: &Links,
-    state: &State,
-    found: &Found,
+/// One page of nodes, as far as the fleet in memory knows them.
+pub(super) struct Listing {
+    found: Found,
+    problems: HashMap<NodeId, Vec<ProblemGroup>>,
     now: Timestamp,
-) -> Markup {
-    html! {
-        form.fields role="search" action=(links.node_list(&State::default())) {
-            (search_field(state))
-            input type="hidden" name="selector" value=(state.get("selector"));
-            div.actions { button { "Search" } }
+}
+
+impl Listing {
+    pub(super) fn new(fleet: &Fleet, filter: &NodeFilter, words: &str, now: Timestamp) -> Self {
+        let found = fleet.search(filter, words, now);
+        let problems = found.ids.iter().map(|id| (id.clone(), fleet.problems_of_node(id, now))).collect();
+        Self { found, problems, now }
+    }
+
+    /// For the overview. It is the only part of that which needs Postgres, so it fails alone.
+    pub(super) async fn preview(&self, app: &App, links: &Links, state: &State) -> Markup {
+        html! {
+            form.fields role="search" action=(links.node_list(&State::default())) {
+                (search_field(state))
+                input type="hidden" name="selector" value=(state.get("selector"));
+                div.actions { button { "Search" } }
+            }
+            @match self.table(app, links).await {
+                Ok(table) => (table),
+                Err(error) => p.note.warn { (parts::sentence(&error.document().detail)) },
+            }
+            @if self.found.count > self.found.ids.len() {
+                p.pager { a.button href=(links.node_list(state)) { "All " (counted(self.found.count, "node")) } }
+            }
         }
-        @match read(app, &found.ids).await {
-            Ok(nodes) => {
-                (table(links, &nodes, now))
-                @if found.count > nodes.len() {
-                    p.pager { a.button href=(links.node_list(state)) { "All " (counted(found.count, "node")) } }
+    }
+
+    async fn table(&self, app: &App, links: &Links) -> Result<Markup, ApiError> {
+        let nodes = read(app, &self.found.ids).await?;
+        let rows = html! {
+            @for node in &nodes {
+                tr {
+                    th scope="row" { a href=(links.node(&node.id)) { (node.id) } }
+                    (gpus(node))
+                    td.whole { (driver(node)) }
+                    td { (standing(node, self.problems.get(&node.id).map_or(&[], Vec::as_slice), self.now)) }
+                    td { (labels(links, node, LABELS_SHOWN)) }
                 }
             }
-            Err(error) => p.note.warn { (parts::sentence(&error.document().detail)) },
-        }
+        };
+        let headings = ["Node", "GPUs", "Capability", "Driver", "State", "Labels"];
+        Ok(html! {
+            @match (nodes.len(), self.found.count) {
+                (0, 0) => p.card.quiet { "No node matches." },
+                (0, _) => p.card.quiet { "This is past the last page." },
+                _ => div.card.flush.node-list { (parts::table("Nodes", &headings, &rows)) },
+            }
+        })
     }
 }
 
-fn results(links: &Links, state: &State, found: &Found, nodes: &[Node], now: Timestamp) -> Markup {
+fn pager(links: &Links, state: &State, found: &Found) -> Markup {
     let last = found.skipped + found.ids.len();
-    let page = |cursor: Option<_>| {
-        links.node_list(&state.with("cursor", cursor.map(ToString::to_string).unwrap_or_default()))
-    };
+    let page =
+        |cursor: Option<&NodeId>| links.node_list(&state.with("cursor", cursor.map_or("", NodeId::as_str)));
     html! {
-        (table(links, nodes, now))
         @if found.count > found.ids.len() {
             nav.pager aria-label="Pages of nodes" {
                 @if !found.ids.is_empty() { span { (number(found.skipped + 1)) " to " (number(last)) " of " (number(found.count)) } }
                 @if found.skipped > 0 { a.button rel="prev" href=(page(found.previous.as_ref())) { "Previous" } }
                 @if last < found.count { a.button rel="next" href=(page(found.ids.last())) { "Next" } }
             }
-        }
-    }
-}
-
-fn table(links: &Links, nodes: &[Node], now: Timestamp) -> Markup {
-    let rows = html! {
-        @for node in nodes {
-            tr {
-                th scope="row" { a href=(links.node(&node.id)) { (node.id) } }
-                (gpus(node))
-                td.whole { (driver(node)) }
-                td { (standing(node, now)) }
-                td { (labels(links, node, LABELS_SHOWN)) }
-            }
-        }
-    };
-    html! {
-        @if nodes.is_empty() { p.card.quiet { "No node matches." } } @else {
-            div.card.flush.node-list { (parts::table("Nodes", &["Node", "GPUs", "Capability", "Driver", "State", "Labels"], &rows)) }
-        }
-    }
-}
-
-/// Two cells, with a line in each for every model.
-fn gpus(node: &Node) -> Markup {
-    let devices =
-        node.report.devices.iter().map(|device| ((&device.capability, &device.name), device.gpus()));
-    let models = devices.into_grouping_map().sum().into_iter().sorted().collect_vec();
-    html! {
-        td {
-            @for ((_, name), count) in &models {
-                p.gpus title=[name.as_ref()] { (count) " × " (name.as_ref().map_or("GPU", parts::model)) }
-            }
-            @if models.is_empty() { span.muted.whole { "none seen" } }
-        }
-        td.whole { @for ((capability, _), _) in &models { p { (or_unknown(capability.as_ref())) } } }
-    }
-}
-
-pub(super) fn driver(node: &Node) -> Markup {
-    html! {
-        @match &node.report.driver {
-            Some(driver) => {
-                (or_unknown(driver.version.as_ref()))
-                " " span.muted.whole { "CUDA " (or_unknown(node.report.cuda_driver().map(|driver| driver.level()))) }
-            }
-            None => span.muted { "none known" },
-        }
-    }
-}
-
-fn roughly(period: Period) -> String {
-    let seconds = Duration::from(period).as_secs();
-    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
-    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, "second"));
-    counted(seconds / length, unit)
-}
-
-/// Whether its agent is heard, and the codes of what it reports.
-pub(super) fn standing(node: &Node, now: Timestamp) -> Markup {
-    html! {
-        span.chips {
-            @match node.last_seen.map(|seen| (seen, now.since(seen))) {
-                Some((seen, silence)) if silence > Period::SILENCE => span.badge.warn title=(seen) { "silent for " (roughly(silence)) },
-                Some((_, silence)) => span.badge.good title={ "Heard " (roughly(silence)) " ago" } { "live" },
-                None => span.badge { "no agent" },
-            }
-            @if node.report.labels.set_aside() { " " span.badge.warn { "ignored" } }
-            @for code in node.report.problems.iter().map(|problem| &problem.code).unique() { " " code.tag { (code) } }
-        }
-    }
-}
-
-pub(super) fn labels(links: &Links, node: &Node, most: usize) -> Markup {
-    let labels = &node.report.labels;
-    html! {
-        span.chips {
-            @for (key, value) in labels.iter().take(most) {
-                a.label href=(links.selected(Selector::of_label(key, value))) { (key) "=" (value) } " "
-            }
-            @if labels.iter().len() > most { a href=(links.node(&node.id)) { "+" (labels.iter().len() - most) " more" } }
         }
     }
 }

@@ -7,51 +7,58 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use gpufleet_compat::{Fleet, Format, NodeFilter, Overview, Period, Plan, PlanQuery, Text};
 use maud::{Markup, html};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Place};
+use super::node_list::Listing;
 use super::parts::{self, counted, number};
 use super::visit::Visit;
-use super::{builds, controls, libraries, matrix, node_list, problems, state, welcome, why};
+use super::{builds, controls, libraries, matrix, problems, state, welcome, why};
 use crate::app::App;
 use crate::error::ApiError;
 
 const NODES_SHOWN: usize = 12;
 
 /// The parameters that are the page's own. All others are the plan's.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct View {
     format: Option<Format>,
+    amd_format: Option<Format>,
     environment: Option<Text>,
 }
 
-const OF_VIEW: [&str; 2] = ["format", "environment"];
+fn read(state: &state::State) -> Result<(PlanQuery, View), ApiError> {
+    let query: PlanQuery = state.without(&["format", "amd_format", "environment"]).read()?;
+    if query.build.is_some() {
+        return Err(ApiError::invalid_query(
+            "Query parameter build: remove it, since this page shows every build",
+        ));
+    }
+    Ok((query, state.read()?))
+}
 
 pub(super) async fn show(State(app): State<Arc<App>>, mut visit: Visit) -> Result<Response, ApiError> {
-    // Each card writes its own build.
-    let question = visit.state.without(&OF_VIEW).without(&["build"]).read::<PlanQuery>();
-    let (query, view) = match question.and_then(|query| Ok((query, visit.state.read::<View>()?))) {
+    let (query, view) = match read(&visit.state) {
         Ok(both) => both,
         Err(error) => return Ok((StatusCode::BAD_REQUEST, refusal(&visit, error)).into_response()),
     };
-    visit.state =
-        OF_VIEW.iter().fold(state::State::of(&query), |state, name| state.with(name, visit.state.get(name)));
+    visit.state = state::State::of(&query).and(state::State::of(&view));
     app.show_heartbeats_for(query.seen_within).await;
 
     let mut filter = NodeFilter::default();
     (filter.selector, filter.limit) = (query.selector.clone(), Some(NODES_SHOWN));
     let work = move |fleet: Arc<Fleet>, now| {
-        let found = fleet.search(&filter, "", now);
+        let listing = Listing::new(&fleet, &filter, "", now);
         let is_empty = fleet.select(&NodeFilter::default(), now).next().is_none();
-        let sections = (!is_empty)
-            .then(|| sections(&visit, fleet.overview(&query, view.environment, now), &query, view.format));
-        (visit, sections, found, now)
+        let sections =
+            (!is_empty).then(|| sections(&visit, fleet.overview(&query, view.environment, now), &query));
+        (visit, sections, listing)
     };
-    let (visit, sections, found, now) = app.with_fleet(work).await?;
+    let (visit, sections, listing) = app.with_fleet(work).await?;
     let Some((title, sections)) = sections else {
         return Ok(frame::page(&visit, Place::Start, "No nodes yet", &welcome::steps(&visit)).into_response());
     };
-    let list = node_list::preview(&app, &visit.links, &visit.state.only(&["selector"]), &found, now).await;
+    let list = listing.preview(&app, &visit.links, &visit.state.only(&["selector"])).await;
     let content = html! { (sections) (parts::section("nodes", "Nodes", "", &list)) };
     Ok(frame::page(&visit, Place::Overview, &title, &content).into_response())
 }
@@ -62,24 +69,20 @@ fn refusal(visit: &Visit, error: ApiError) -> Markup {
     let content = html! {
         header.verdict.bad { h1 { (title) } }
         (controls::form(visit))
+        input type="hidden" form=(controls::FORM) name="environment" value=(visit.state.get("environment"));
         p.note.bad role="alert" { (parts::sentence(&error.document().detail)) }
     };
     frame::page(visit, Place::Start, title, &content)
 }
 
 /// The page's title, and all that is answered from memory.
-fn sections(
-    visit: &Visit,
-    mut overview: Overview,
-    query: &PlanQuery,
-    format: Option<Format>,
-) -> (String, Markup) {
+fn sections(visit: &Visit, mut overview: Overview, query: &PlanQuery) -> (String, Markup) {
     overview.plan.warnings.extend(visit.staleness.clone());
     let (links, plan, title) = (&visit.links, &overview.plan, verdict(&overview.plan));
     let content = html! {
         header.verdict.bad[!plan.complete] { h1 { (title) } (totals(visit, &overview)) }
         (controls::form(visit))
-        (builds::answer(visit, plan, query, format))
+        (builds::answer(visit, plan, query))
         (why::section(visit, plan, &overview.chart, query.toolkit))
         (matrix::section(links, &overview.matrix))
         (problems::section(visit, &overview.problems))
@@ -103,7 +106,7 @@ fn totals(Visit { links, state, .. }: &Visit, Overview { summary, plan, problems
     html! {
         ul.totals {
             li { a href=(links.node_list(&scope)) { (counted(summary.node_count, "node")) } }
-            li { (counted(summary.gpu_count, "GPU")) }
+            li { (counted(summary.gpu_count, if summary.degraded_count > 0 { "known GPU" } else { "GPU" })) }
             @if summary.silent_count > 0 {
                 li { a href=(links.node_list(&scope.with("silent_for", Period::SILENCE))) { (number(summary.silent_count)) " silent" } }
             }

@@ -8,8 +8,7 @@ use maud::{Markup, html};
 
 use super::visit::Links;
 
-/// How many ids stand beside a count.
-pub(super) const FEW: usize = 3;
+const IDS_SHOWN: usize = 3;
 
 /// With commas between thousands.
 pub(super) fn number(count: impl TryInto<u64>) -> String {
@@ -50,12 +49,12 @@ pub(super) fn copyable(what: &str, text: &Markup) -> Markup {
     }
 }
 
-/// Keeps each word on one line where it fits. A line would otherwise break after a flag's dash.
+/// Breaks lines between words, or else after a comma or semicolon. A browser would break after a flag's dash.
 pub(super) fn words(text: &str) -> Markup {
     html! {
         @for piece in text.split_inclusive([' ', '\n']) {
             @let word = piece.trim_end();
-            span.word { (word) } (piece[word.len()..])
+            span.word { @for part in word.split_inclusive([',', ';']) { (part) wbr; } } (piece[word.len()..])
         }
     }
 }
@@ -79,13 +78,9 @@ pub(super) fn node_count(links: &Links, nodes: &NodeSet) -> Markup {
     to_nodes(links, nodes, &counted(nodes.count, "node"))
 }
 
-/// The count and the first ids: a few where a link leads to the rest, and otherwise all that are known.
+/// The count and the first ids.
 pub(super) fn node_set(links: &Links, nodes: &NodeSet) -> Markup {
-    first_nodes(links, nodes, if nodes.selector.is_some() { FEW } else { usize::MAX })
-}
-
-pub(super) fn first_nodes(links: &Links, nodes: &NodeSet, most: usize) -> Markup {
-    let shown = nodes.sample.iter().take(most);
+    let shown = nodes.sample.iter().take(IDS_SHOWN);
     html! {
         span.nodes {
             @if nodes.count > 1 { (node_count(links, nodes)) }
@@ -135,20 +130,6 @@ pub(super) fn section(id: &str, title: &str, lead: &str, content: &Markup) -> Ma
             h2 id={ (id) "-title" } { (title) }
             @if !lead.is_empty() { p.lead { (lead) } }
             (content)
-        }
-    }
-}
-
-/// Short enough for a cell: the count where it leads to the nodes, and otherwise the first of them too.
-pub(super) fn few_nodes(links: &Links, nodes: &NodeSet) -> Markup {
-    html! {
-        @match &nodes.sample[..] {
-            [] => {}
-            [_] => (node_set(links, nodes)),
-            [first, ..] if nodes.selector.is_none() => {
-                (node_count(links, nodes)) span.muted { ", such as " } a href=(links.node(first)) { (first) }
-            }
-            _ => (node_count(links, nodes)),
         }
     }
 }

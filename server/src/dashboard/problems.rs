@@ -1,7 +1,7 @@
 //! What needs attention, with its mends.
 
-use gpufleet_compat::{Period, ProblemGroup, Problems, Severity};
-use maud::{Markup, html};
+use gpufleet_compat::{ProblemGroup, Problems, Severity};
+use maud::{Markup, Render, html};
 
 use super::parts::{self, counted};
 use super::visit::Visit;
@@ -35,7 +35,7 @@ pub(super) fn list(problems: &[ProblemGroup], visit: Option<&Visit>) -> Markup {
         ul.problems {
             @for problem in problems {
                 li {
-                    span.badge.bad[problem.severity == Severity::Broken].warn[problem.severity == Severity::Hazard] { (problem.severity) }
+                    (badge(problem.severity, problem.severity.to_string()))
                     div {
                         p { (parts::sentence(&problem.message)) " " code.tag { (problem.code) } }
                         @if let Some(visit) = visit { (nodes(visit, problem)) }
@@ -50,18 +50,17 @@ pub(super) fn list(problems: &[ProblemGroup], visit: Option<&Visit>) -> Markup {
     }
 }
 
-/// No selector tells nodes apart by their libraries, problems or silence, but the list of nodes can.
+/// No selector tells nodes apart by their libraries, problems or silence, but a search does.
 fn nodes(Visit { links, state, .. }: &Visit, problem: &ProblemGroup) -> Markup {
-    let scope = state.only(&["selector"]);
-    let wider = match problem.code.as_str() {
-        _ if links.nodes(&problem.nodes).is_some() => None,
-        "node_silent" => Some((scope.with("silent_for", Period::SILENCE), "All silent nodes")),
-        code => problem.is_searchable().then(|| (scope.with("search", code), "All with this code")),
-    };
+    let search = links.node_list(&state.only(&["selector"]).with("search", &problem.code));
     html! {
-        @match wider {
-            Some((state, name)) => p.nodes { (parts::first_nodes(links, &problem.nodes, parts::FEW)) " " a href=(links.node_list(&state)) { (name) } },
-            None => p { (parts::node_set(links, &problem.nodes)) },
+        p.nodes {
+            (parts::node_set(links, &problem.nodes))
+            @if links.nodes(&problem.nodes).is_none() { " " a href=(search) { "All with this code" } }
         }
     }
+}
+
+pub(super) fn badge(severity: Severity, text: impl Render) -> Markup {
+    html! { span.badge.bad[severity == Severity::Broken].warn[severity == Severity::Hazard] { (text) } }
 }

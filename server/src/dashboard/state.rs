@@ -44,6 +44,11 @@ impl State {
         state
     }
 
+    pub(super) fn and(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
     pub(super) fn only(&self, names: &[&str]) -> Self {
         self.kept(|name| names.contains(&name))
     }

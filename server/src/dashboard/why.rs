@@ -1,6 +1,6 @@
 //! The picture of why: each group of nodes as a bar across the toolkits, and the nodes at each end of what they share.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use gpufleet_compat::{Bar, Build, Chart, Fit, Plan, Toolkit, ToolkitRange};
 use itertools::Itertools;
@@ -9,9 +9,10 @@ use maud::{Markup, html};
 use super::parts;
 use super::visit::Visit;
 
-/// Toolkits shown before the oldest that matters, so that a bar is seen to end there.
+/// Toolkits shown beyond those that matter, so that a bar is seen to end.
 const MARGIN: usize = 2;
-const FEWEST_SHOWN: usize = 12;
+/// Few enough for a phone.
+const COLUMNS: RangeInclusive<usize> = 12..=20;
 
 const FITS: [(Fit, &str, &str); 4] = [
     (Fit::Full, "full", "Can use it"),
@@ -44,7 +45,7 @@ pub(super) fn section(visit: &Visit, plan: &Plan, chart: &Chart, given: Option<T
                 }
                 li { i.shared {} "Shared" }
                 li { i.chosen {} "Chosen" }
-                li { i.stop {} "Bounds the range" }
+                @if pictures.iter().any(Picture::shows_a_stop) { li { i.stop {} "Bounds the range" } }
             }
         }
         @for picture in &pictures { (picture.draw()) }
@@ -67,11 +68,15 @@ impl<'a> Picture<'a> {
             .filter(|bar| bar.build.as_ref() == build.map(|build| &build.name))
             .collect_vec();
         let (shared, chosen) = build.map_or((None, given), |build| (build.toolkit_range, build.toolkit));
-        let upper_ends = bars.iter().filter_map(|bar| Some(bar.range?.max));
-        let oldest = upper_ends.chain(shared.map(|range| range.min)).chain(chosen).min();
-        let first = chart.toolkits.iter().position(|toolkit| Some(*toolkit) == oldest).unwrap_or(usize::MAX);
-        let end = chart.toolkits.len();
-        let shown = first.saturating_sub(MARGIN).min(end.saturating_sub(FEWEST_SHOWN))..end;
+        let place = |toolkit| chart.toolkits.partition_point(|other| *other < toolkit);
+        // Pipelines are held back from above, so these are always shown. A lower end can run off the left.
+        let needed = bars.iter().filter_map(|bar| Some(bar.range?.max)).chain(chosen).map(place);
+        let (oldest, newest) =
+            needed.minmax().into_option().unwrap_or((chart.toolkits.len(), chart.toolkits.len()));
+        let end = (newest + 1 + MARGIN).min(chart.toolkits.len());
+        let lower = shared.map_or(oldest, |range| place(range.min)).saturating_sub(MARGIN);
+        let start = lower.clamp(end.saturating_sub(*COLUMNS.end()), end.saturating_sub(*COLUMNS.start()));
+        let shown = start.min(oldest.saturating_sub(1))..end;
         (!bars.is_empty()).then_some(Self {
             visit,
             build,
@@ -85,6 +90,11 @@ impl<'a> Picture<'a> {
 
     fn shows(&self, fit: Fit) -> bool {
         self.bars.iter().any(|bar| bar.fits[self.shown.clone()].contains(&Some(fit)))
+    }
+
+    fn shows_a_stop(&self) -> bool {
+        let mut stops = self.bars.iter().flat_map(|bar| self.stops(bar)).flatten();
+        stops.any(|stop| self.toolkits[self.shown.clone()].contains(&stop))
     }
 
     fn draw(&self) -> Markup {
@@ -117,7 +127,7 @@ impl<'a> Picture<'a> {
                 @for (place, (toolkit, name)) in run.iter().enumerate() {
                     @let (major, minor) = name.split_once('.').unwrap_or_default();
                     a.cell.major[place == 0].shared[self.is_shared(*toolkit)].chosen[self.chosen == Some(*toolkit)]
-                        tabindex="-1" data-live title={ "Plan for CUDA " (name) } href=(links.overview(&state.with("toolkit", name))) {
+                        tabindex="-1" data-sets="toolkit" title={ "Plan for CUDA " (name) } href=(links.overview(&state.with("toolkit", name))) {
                         @if place == 0 { b { (major) } }
                         span { (minor) }
                     }
@@ -167,7 +177,8 @@ impl<'a> Picture<'a> {
                     @match bar.range {
                         Some(range) => {
                             span.unseen { "can use CUDA " }
-                            span.end[lower.is_some()] { (range.min) } " to " span.end[upper.is_some()] { (range.max) }
+                            @if range.min < range.max { span.end[lower.is_some()] { (range.min) } " to " }
+                            span.end[upper.is_some()] { (range.max) }
                         }
                         None => "no toolkit",
                     }

@@ -75,7 +75,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
-fn no_route(uri: &Uri) -> ApiError {
+pub(crate) fn no_route(uri: &Uri) -> ApiError {
     ApiError::new(StatusCode::NOT_FOUND, "route_not_found", format!("There is no {}; see /docs.", uri.path()))
 }
 

@@ -28,7 +28,8 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-let shown = location.search;
+// The query of the answer that is shown, or on its way.
+let wanted = location.search;
 let loading;
 
 // Replaces the content with that of `url`, keeping the focus, what is unfolded, and the place on the screen of
@@ -36,6 +37,8 @@ let loading;
 async function show(url, source) {
   loading?.abort();
   const { signal } = (loading = new AbortController());
+  wanted = url.search;
+  const asked = new Map(all("input").map((field) => [field, field.value]));
   const main = document.querySelector("main");
   main.setAttribute("aria-busy", "true");
   let page;
@@ -49,7 +52,6 @@ async function show(url, source) {
   if (!page?.querySelector("form[data-live]")) return source ? location.assign(url) : location.reload();
 
   if (source && url.search !== location.search) history.pushState(null, "", url);
-  shown = url.search;
   const focused = document.activeElement;
   const unfolded = all("details[open]").map((details) => details.id);
   const landmarks = [];
@@ -64,7 +66,10 @@ async function show(url, source) {
   if (id) scrollBy(0, document.getElementById(id).getBoundingClientRect().top - top);
   const next = document.getElementById(focused.id) ?? document.querySelector("main");
   next.focus({ preventScroll: true });
-  if (focused.selectionStart != null) next.setSelectionRange?.(focused.selectionStart, focused.selectionEnd);
+  if (focused.type === "text" && next.type === "text") {
+    if (focused.value !== asked.get(focused)) next.value = focused.value;
+    next.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+  }
   announce((document.title = page.title));
 }
 
@@ -77,11 +82,16 @@ function submit(form, source) {
 addEventListener("click", (event) => {
   const button = event.target.closest("[data-copy]");
   if (button) return copy(button);
-  const link = event.target.closest("a[data-live]");
-  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
-    event.preventDefault();
-    show(new URL(link.href), link);
-  }
+  const link = event.target.closest("a[data-live], a[data-sets]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  const [url, name] = [new URL(link.href), link.dataset.sets];
+  if (!name) return show(url, link);
+  // The link's other parameters are those of the answer that is shown, and the form may have moved on.
+  const field = document.forms.controls.elements[name];
+  if (field.type === "checkbox") field.checked = true;
+  else field.value = url.searchParams.get(name);
+  submit(field.form, link);
 });
 
 addEventListener("submit", (event) => {
@@ -106,7 +116,10 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("popstate", () => {
-  if (location.search !== shown) show(new URL(location.href));
+  if (location.search !== wanted) show(new URL(location.href));
 });
+
+// A page that the browser kept may have been left between a choice and its answer.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 enhance();
