@@ -16,8 +16,10 @@ mod tables;
 mod targets;
 mod token;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::source::Source;
@@ -64,6 +66,11 @@ enum Command {
     Completions {
         /// The shell
         shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    Man {
+        /// The folder
+        dir: PathBuf,
     },
 }
 
@@ -112,6 +119,9 @@ fn run() -> anyhow::Result<Answer> {
             clap_complete::generate(shell, &mut Options::command(), "gpufleet", &mut script);
             output::print(&String::from_utf8_lossy(&script))?;
         }
+        Command::Man { dir } => std::fs::create_dir_all(&dir)
+            .and_then(|()| clap_mangen::generate_to(Options::command(), &dir))
+            .with_context(|| format!("cannot write into {}", dir.display()))?,
     }
     Ok(Answer::Yes)
 }

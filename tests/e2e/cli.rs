@@ -211,3 +211,18 @@ fn completions_know_the_formats() {
         );
     }
 }
+
+#[test]
+fn man_pages_name_the_variables_but_not_their_values() {
+    let folder = scratch();
+    let mut man = command("gpufleet");
+    man.args(["man", "new"]).current_dir(&folder);
+    Outcome::of(man.env("GPUFLEET_SERVER", "http://builders.invalid").env("GPUFLEET_TOKEN", ""))
+        .expect(0, "");
+    for name in ["gpufleet.1", "gpufleet-targets.1", "gpufleet-token-create.1"] {
+        let page = std::fs::read_to_string(folder.path().join("new").join(name)).unwrap();
+        assert!(page.contains("GPUFLEET_SERVER") && page.contains("GPUFLEET_TOKEN"), "{page}");
+        assert!(!page.contains("builders"), "{page}");
+    }
+    gpufleet(folder.path(), "man /dev/null").expect(2, "cannot write into /dev/null");
+}
