@@ -11,11 +11,12 @@ mod survey;
 mod table;
 
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::{Parser, Subcommand};
+use anyhow::Context;
+use clap::{CommandFactory, Parser, Subcommand};
 use gpufleet_compat::Report;
 
 use crate::probe::Prober;
@@ -58,6 +59,16 @@ enum Command {
     },
     /// Compile a kernel with this host's NVRTC or hipRTC; it needs no GPU
     Compile(Box<compile::Options>),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    Man {
+        /// The folder
+        dir: PathBuf,
+    },
     /// Internal: one probe, in the process that the other commands start for it
     #[command(hide = true)]
     Child { task: String },
@@ -76,6 +87,8 @@ pub fn main() -> ExitCode {
         Command::Run(options) => run::run(*options).map(|()| Answer::Yes),
         Command::Selftest { json, environment, probe } => print_selftest(json, environment, probe),
         Command::Compile(options) => compile::run(*options),
+        Command::Completions { shell } => print_completions(shell).map(|()| Answer::Yes),
+        Command::Man { dir } => write_man(&dir).map(|()| Answer::Yes),
         Command::Child { task } => child::perform(&task).map(|()| Answer::Yes),
     };
     match outcome {
@@ -122,6 +135,23 @@ fn print_selftest(
         all - passed - failed
     ));
     Ok(answer)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generator would offer the hidden command too.
+    let all = Options::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("gpufleet-agent").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "gpufleet-agent", &mut script);
+    print(&String::from_utf8_lossy(&script))
+}
+
+fn write_man(dir: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(dir)
+        .and_then(|()| clap_mangen::generate_to(Options::command(), dir))
+        .with_context(|| format!("cannot write into {}", dir.display()))
 }
 
 fn print_report(report: &Report, json: bool) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bindings::{cuda, libraries};
 use crate::kind::Kind;
-use crate::probe::{compiler, nvml};
+use crate::probe::{compiler, identity, nvml};
 use crate::{compile, selftest, survey};
 
 /// Marks the answer among whatever a library prints.
@@ -21,6 +21,8 @@ pub(crate) enum Task {
     Cuda(PathBuf),
     CudaInit(PathBuf),
     Nvml(PathBuf),
+    /// Under this `--host-root`.
+    Identities(PathBuf),
     Library(Kind, PathBuf),
     Compiler(PathBuf),
     BecomeCompiler(PathBuf),
@@ -52,6 +54,7 @@ pub(crate) fn perform(task: &str) -> anyhow::Result<()> {
         Task::Cuda(path) => answer(cuda::probe(&path)),
         Task::CudaInit(path) => answer(cuda::init_result(&path)),
         Task::Nvml(path) => answer(nvml::probe(&path)),
+        Task::Identities(root) => answer(Ok(identity::read(&root))),
         Task::Library(kind, path) => answer(Ok(libraries::probe(kind, &path))),
         Task::Compiler(path) => answer(compiler::version(&path)),
         Task::BecomeCompiler(path) => Err(compiler::print_version(&path).into()),

@@ -2,7 +2,7 @@
 
 use gpufleet_compat::{Driver, DriverVersion, Problem};
 
-use super::gpus::{NO_DEVICE, STUB_LIBRARY, Views, version_in_name};
+use super::gpus::{NO_DEVICE, STUB_LIBRARY, Views, partial_view};
 use super::problem;
 use crate::child::Failure;
 use crate::survey::File;
@@ -19,6 +19,11 @@ fn of_version(version: Option<&DriverVersion>) -> String {
 
 impl Views<'_> {
     pub(super) fn diagnose(&self, driver: &Driver) -> Vec<Problem> {
+        if let Some(problem) = self.container_problem() {
+            // NVML's failure would only repeat that; a GPU that it has lost is the host's own fault.
+            let lost = self.nvml_problems(driver, true).into_iter().filter(|p| p.code.as_str() == "gpu_lost");
+            return std::iter::once(problem).chain(lost).collect();
+        }
         let mut problems = self.cuda_problems(driver);
         if let (Some(STUB_LIBRARY), Some(stub)) = (self.other_init, &self.survey.other_libcuda) {
             let message = format!(
@@ -30,6 +35,26 @@ impl Views<'_> {
         let has_mismatch = problems.iter().any(|problem| problem.code.as_str() == "driver_mismatch");
         problems.extend(self.nvml_problems(driver, has_mismatch));
         problems
+    }
+
+    /// What a container was not given says nothing against the host. The kernel module is the host's own.
+    fn container_problem(&self) -> Option<Problem> {
+        let (survey, kernel) = (self.survey, &self.survey.kernel);
+        if !survey.is_in_container {
+            return None;
+        }
+        let lacking = match &self.cuda {
+            None if survey.libcudas.is_empty() => "the host's libcuda",
+            // MIG instances are hidden from a container that was given whole GPUs.
+            Some(Ok(view)) if view.init_result == NO_DEVICE => "a GPU or MIG instance that CUDA can use",
+            _ => return None,
+        };
+        Some(if kernel.module.is_none() && !kernel.hides_gpus() {
+            let message = "The host has not loaded NVIDIA's kernel module";
+            problem("driver_missing", message, "Install NVIDIA's driver on the host", None)
+        } else {
+            partial_view(survey, &format!("The agent's container was not given {lacking}"))
+        })
     }
 
     fn cuda_problems(&self, driver: &Driver) -> Vec<Problem> {
@@ -66,7 +91,7 @@ impl Views<'_> {
                 .survey
                 .libcudas
                 .iter()
-                .any(|other| module.is_some() && version_in_name(other).as_ref() == module);
+                .any(|other| module.is_some() && other.version_in_name().as_ref() == module);
         let is_compat =
             hides_the_right_one || libcuda.real.iter().any(|part| part.to_string_lossy().contains("compat"));
         let is_newer = own.zip(module).is_some_and(|(own, module)| own > module);

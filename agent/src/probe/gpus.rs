@@ -1,16 +1,17 @@
 //! Joins the kernel's, NVML's and CUDA's views into one list of GPUs.
 
-use gpufleet_compat::{Device, Driver, DriverVersion, Problem, Report, Text, Vendor};
+use gpufleet_compat::{Device, Driver, Problem, Report, Text, Vendor};
 use itertools::Itertools;
 
 use super::nvml::NvmlView;
 use super::problem;
 use crate::bindings::cuda::CudaView;
 use crate::child::Failure;
-use crate::survey::{File, Survey, file_name, path_text};
+use crate::survey::{Survey, path_text};
 
 pub(super) const STUB_LIBRARY: u32 = 34;
 pub(super) const NO_DEVICE: u32 = 100;
+const PARTIAL_VIEW: &str = "partial_view";
 
 /// A library is `None` when the loader finds none.
 pub(super) struct Views<'a> {
@@ -21,15 +22,6 @@ pub(super) struct Views<'a> {
     pub(super) other_init: Option<u32>,
 }
 
-/// WSL's and Jetson's file is libcuda.so.1.1, which is no driver version.
-pub(super) fn version_in_name(libcuda: &File) -> Option<DriverVersion> {
-    file_name(&libcuda.real)
-        .strip_prefix("libcuda.so.")
-        .filter(|suffix| suffix.find('.') >= Some(3))?
-        .parse()
-        .ok()
-}
-
 impl Views<'_> {
     pub(super) fn into_report(self) -> Report {
         let (mut report, kernel) = (Report::default(), &self.survey.kernel);
@@ -38,17 +30,20 @@ impl Views<'_> {
             report.problems = self.diagnose(&driver);
             report.driver = Some(driver).filter(|driver| *driver != Driver::default());
         }
-        let is_confined = self.is_confined();
+        let (is_confined, is_in_container) = (self.is_confined(), self.survey.is_in_container);
         let from_nvml = self.nvml_devices().to_vec();
         let from_cuda = self.cuda.and_then(Result::ok).map(|view| view.devices).unwrap_or_default();
         report.devices = join(from_nvml, from_cuda);
         report.devices.extend_from_slice(&kernel.amd_gpus);
-        add_unlisted(&mut report, &kernel.pci_gpus, is_confined);
+        add_unlisted(&mut report, self.survey, is_confined);
         report.devices.sort_by(|a, b| a.pci_address.cmp(&b.pci_address));
         if report.devices.is_empty() && report.problems.is_empty() {
             report.problems.push(match report.driver {
                 Some(_) if is_confined => {
-                    partial_view("The agent runs in a batch job or container that sees no GPU")
+                    partial_view(self.survey, "The agent runs in a batch job or container that sees no GPU")
+                }
+                None if is_in_container && kernel.hides_gpus() => {
+                    partial_view(self.survey, "The agent's container cannot tell whether the host has a GPU")
                 }
                 _ => Problem::new(Problem::NO_GPU, "This host has no GPU, and no GPU driver is loaded."),
             });
@@ -67,7 +62,7 @@ impl Views<'_> {
             .as_ref()
             .is_none_or(|view| view.as_ref().is_ok_and(|view| matches!(view.init_result, 0 | NO_DEVICE)));
         let is_denied_some = self.nvml.iter().flatten().any(|view| view.has_hidden);
-        driver_works && (self.survey.kernel.is_in_job || is_denied_some)
+        driver_works && (self.survey.kernel.is_in_job || self.survey.is_in_container || is_denied_some)
     }
 
     /// Driver packages or a stub on a host without a GPU, as on many build machines, do not count.
@@ -90,8 +85,8 @@ impl Views<'_> {
         driver.version = module.and_then(|module| module.version.clone()).or_else(from_nvml);
         driver.flavour = flavour.or(kernel.is_wsl.then_some("wsl")).map(Text::lossy);
         if let Some(libcuda) = self.survey.libcudas.first() {
-            driver.libcuda_path = Some(path_text(&libcuda.real));
-            driver.libcuda_version = version_in_name(libcuda);
+            driver.libcuda_path = (!self.survey.is_in_container).then(|| path_text(&libcuda.real));
+            driver.libcuda_version = libcuda.version_in_name();
         }
         if let Some(Ok(view)) = &self.cuda {
             driver.init_result = Some(view.init_result);
@@ -103,8 +98,13 @@ impl Views<'_> {
     }
 }
 
-fn partial_view(message: &str) -> Problem {
-    problem("partial_view", message, "Run the agent outside any job, or in one that has the whole node", None)
+pub(super) fn partial_view(survey: &Survey, message: &str) -> Problem {
+    let fix = if survey.is_in_container {
+        "Give the container the host's driver and every GPU: by NVIDIA's runtime, or else as a privileged one"
+    } else {
+        "Run the agent outside any job, or in one that has the whole node"
+    };
+    problem(PARTIAL_VIEW, message, fix, None)
 }
 
 /// NVML and CUDA number devices differently, and under MIG CUDA shows an instance where NVML shows the GPU.
@@ -134,9 +134,9 @@ fn join(mut devices: Vec<Device>, from_cuda: Vec<Device>) -> Vec<Device> {
 }
 
 /// A GPU on the bus that no driver lists stays in the report, as its listed twin's model or else as unknown.
-fn add_unlisted(report: &mut Report, on_bus: &[Device], is_confined: bool) {
+fn add_unlisted(report: &mut Report, survey: &Survey, is_confined: bool) {
     let mut unlisted = Vec::new();
-    for gpu in on_bus.iter().cloned() {
+    for gpu in survey.kernel.pci_gpus.iter().cloned() {
         match report.devices.iter_mut().find(|listed| listed.pci_address == gpu.pci_address) {
             Some(listed) => listed.pci_id = listed.pci_id.take().or(gpu.pci_id),
             None => unlisted.push(gpu),
@@ -147,14 +147,15 @@ fn add_unlisted(report: &mut Report, on_bus: &[Device], is_confined: bool) {
     }
     let (seen, all) = (report.devices.len(), report.devices.len() + unlisted.len());
     let addresses = unlisted.iter().filter_map(|gpu| gpu.pci_address.as_ref()).join(", ");
-    report.problems.push(if is_confined {
-        partial_view(&format!(
-            "The agent runs in a batch job or container that sees only {seen} of the {all} GPUs"
-        ))
-    } else {
+    if !is_confined {
         let fix = "See dmesg for the driver's errors; a GPU that fell off the bus needs a reboot";
-        problem("gpu_not_listed", &format!("The driver does not list the GPUs at {addresses}"), fix, None)
-    });
+        let message = format!("The driver does not list the GPUs at {addresses}");
+        report.problems.push(problem("gpu_not_listed", &message, fix, None));
+    } else if report.problems.iter().all(|problem| problem.code.as_str() != PARTIAL_VIEW) {
+        let message =
+            format!("The agent runs in a batch job or container that sees only {seen} of the {all} GPUs");
+        report.problems.push(partial_view(survey, &message));
+    }
     for mut gpu in unlisted {
         if let Some(twin) =
             report.devices.iter().find(|listed| gpu.pci_id.is_some() && listed.pci_id == gpu.pci_id)

@@ -81,18 +81,24 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     let mut settings = ClientSettings::default();
     (settings.token, settings.ca_cert, settings.proxy) = (options.token, options.ca_cert, options.proxy);
     let client = Client::with_settings(options.server, &settings, Duration::from_secs(15), 2)?;
+    let is_in_container = options.probe.in_container;
+    ensure!(
+        options.id.is_some() || !is_in_container,
+        "a container's hostname is not its host's; give the node's name as --id or GPUFLEET_ID"
+    );
     let id = options.id.map_or_else(short_hostname, Ok)?;
     let mut reporter = Reporter::new(client, id, state_file("key.json"), state_file("receipt.json"));
     let prober = Prober::new(options.probe)?;
+    let first_module = is_in_container.then(|| prober.module());
     let mut watcher =
         Watcher::new(prober, options.selftest, options.reprobe_after.into(), state_file("probe.json"));
-    let mut probe = || {
+    let probe = |watcher: &mut Watcher| {
         let mut report = watcher.report();
         report.labels.extend(options.label.iter().cloned());
         report
     };
     if options.once {
-        return Ok(reporter.send(&probe())?);
+        return Ok(reporter.send(&probe(&mut watcher))?);
     }
 
     // Nothing is held that needs closing: a report is stored whole or not at all, and probes die with the agent.
@@ -100,7 +106,12 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
         signal_hook::flag::register_conditional_shutdown(signal, 0, Arc::new(AtomicBool::new(true)))?;
     }
     loop {
-        let report = probe();
+        // A container is given the driver's files and devices only when it starts.
+        if first_module.as_ref().is_some_and(|first| *first != watcher.prober.module()) {
+            tracing::info!("the host's driver has changed; exiting, so that a new container is given it");
+            return Ok(());
+        }
+        let report = probe(&mut watcher);
         // Jitter keeps hosts that booted together from reporting together.
         let next_probe =
             Instant::now() + Duration::from(options.interval).mul_f64(0.9 + 0.2 * fastrand::f64());

@@ -45,7 +45,7 @@ impl Probed {
 }
 
 pub(super) struct Watcher {
-    prober: Prober,
+    pub(super) prober: Prober,
     with_selftest: bool,
     reprobe_after: Duration,
     file: StateFile,

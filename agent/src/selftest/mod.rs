@@ -102,6 +102,10 @@ impl Tester<'_> {
                 return result;
             }
         }
+        // What the host has installed is not known there.
+        if self.survey.is_in_container {
+            return result;
+        }
         let untried =
             tested_kinds(is_amd).filter(|kind| !result.steps.iter().any(|s| s.name.as_str() == kind.name()));
         let untried =

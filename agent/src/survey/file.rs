@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use gpufleet_compat::Text;
+use gpufleet_compat::{DriverVersion, Text};
 use serde::{Deserialize, Serialize};
 
 use super::trust::Trust;
@@ -28,6 +28,12 @@ impl File {
         // Not the change time, which moves whenever uv or conda links the file into another environment.
         let stamp = (file.ino(), file.size(), file.mtime(), file.mtime_nsec());
         Some(Self { path: path.into(), is_trusted: trust.allows_file(path, &real), real, stamp })
+    }
+
+    /// Of a libcuda. WSL's and Jetson's file is libcuda.so.1.1, which is no driver version.
+    pub(crate) fn version_in_name(&self) -> Option<DriverVersion> {
+        let suffix = file_name(&self.real).strip_prefix("libcuda.so.")?;
+        (suffix.find('.') >= Some(3)).then(|| suffix.parse().ok())?
     }
 
     pub(crate) fn text(&self) -> Text {
@@ -55,6 +61,6 @@ pub(super) fn entries_named(dir: &Path, prefixes: &[&str]) -> Vec<PathBuf> {
     paths
 }
 
-pub(super) fn entries(dir: &Path) -> Vec<PathBuf> {
+pub(crate) fn entries(dir: &Path) -> Vec<PathBuf> {
     entries_named(dir, &[""])
 }

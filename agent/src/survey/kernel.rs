@@ -8,7 +8,7 @@ use gpufleet_compat::{Device, DriverVersion, Text, Vendor};
 
 use super::file::{entries, entries_named, file_name};
 
-#[derive(Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Module {
     pub(crate) version: Option<DriverVersion>,
     pub(crate) is_open: bool,
@@ -21,6 +21,8 @@ pub(crate) struct KernelView {
     pub(crate) pci_gpus: Vec<Device>,
     pub(crate) amd_gpus: Vec<Device>,
     pub(crate) is_wsl: bool,
+    /// A sandbox such as gVisor shows no bus of any kind.
+    hides_hardware: bool,
     /// Whether the agent runs in a batch job, or a container, that is given some of the GPUs.
     pub(crate) is_in_job: bool,
     /// The boot's id, and the files that come and go with devices and MIG instances. Only their change matters.
@@ -30,14 +32,19 @@ pub(crate) struct KernelView {
 impl Hash for KernelView {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let gpus = serde_json::to_string(&(&self.pci_gpus, &self.amd_gpus)).ok();
-        (&self.module, gpus, self.is_wsl, self.is_in_job, &self.marks).hash(state);
+        (&self.module, gpus, self.is_wsl, self.hides_hardware, self.is_in_job, &self.marks).hash(state);
     }
 }
 
 impl KernelView {
+    /// Whether a GPU and its driver would show only through their libraries.
+    pub(crate) fn hides_gpus(&self) -> bool {
+        self.is_wsl || self.hides_hardware
+    }
+
     /// `root` holds `proc` and `sys`. The files in the driver's folder for each GPU are left alone: reading one
     /// takes the driver's lock, which a wedged GPU holds.
-    pub(super) fn read(root: &Path) -> Self {
+    pub(crate) fn read(root: &Path) -> Self {
         let nvidia = root.join("proc/driver/nvidia");
         let of_driver = entries(&nvidia.join("gpus"));
         let mut pci_gpus: Vec<_> =
@@ -57,6 +64,7 @@ impl KernelView {
             pci_gpus,
             amd_gpus: kfd_nodes.iter().filter_map(|dir| amd_gpu(dir)).collect(),
             is_wsl: release.to_ascii_lowercase().contains("microsoft"),
+            hides_hardware: entries(&root.join("sys/bus")).is_empty(),
             is_in_job: is_in_job(root),
             marks: (
                 text(&root.join("proc/sys/kernel/random/boot_id")),

@@ -16,8 +16,8 @@ use gpufleet_compat::{Problem, Text};
 use itertools::Itertools;
 
 pub(crate) use self::environment::{Environment, Library, LibraryFile};
-pub(crate) use self::file::{File, file_name, path_text};
-pub(crate) use self::kernel::KernelView;
+pub(crate) use self::file::{File, entries, file_name, path_text};
+pub(crate) use self::kernel::{KernelView, Module};
 use self::loader::Loader;
 use self::search::Found;
 pub(crate) use self::search::search;
@@ -37,6 +37,10 @@ pub(crate) struct Survey {
     pub(crate) problems: Vec<Problem>,
     /// The folders of `LD_LIBRARY_PATH` that the agent may load from.
     pub(crate) library_path: Vec<PathBuf>,
+    /// The files are an image's, but for the driver that the container was given.
+    pub(crate) is_in_container: bool,
+    /// The image has a libcuda of its own, which is not among `libcudas`.
+    pub(crate) image_has_libcuda: bool,
 }
 
 impl Survey {
@@ -75,6 +79,38 @@ impl Survey {
             environments: environments.into_iter().unique_by(|found| found.real_root.clone()).collect(),
             problems,
             library_path,
+            is_in_container: false,
+            image_has_libcuda: false,
+        }
+    }
+
+    /// Only the kernel and the host's driver, with no environment.
+    pub(crate) fn in_container(host_root: &Path) -> Self {
+        let (trust, kernel) = (Trust::default(), KernelView::read(host_root));
+        let mut library_path = loader::search_path("LD_LIBRARY_PATH");
+        let loader = Loader::of_host(&library_path);
+        library_path.retain(|dir| trust.allows_folder(dir));
+
+        // An image may bring a stub or cuda-compat, which would answer for itself and not for the host.
+        let module_version = kernel.module.as_ref().and_then(|module| module.version.as_ref());
+        let is_the_hosts = |file: &File| match file.version_in_name().zip(module_version) {
+            Some((version, module_version)) => version == *module_version,
+            None => !file.real.iter().any(|part| part == "stubs" || part == "compat"),
+        };
+        let (libcudas, others): (Vec<_>, Vec<_>) =
+            loader.find("libcuda.so.1", &trust).into_iter().partition(is_the_hosts);
+        let image_has_libcuda =
+            !others.is_empty() || !loader.find("libcuda.so", &trust).iter().all(is_the_hosts);
+        Self {
+            nvml: loader.find("libnvidia-ml.so.1", &trust).into_iter().next(),
+            kernel,
+            libcudas,
+            other_libcuda: None,
+            environments: Vec::new(),
+            problems: Vec::new(),
+            library_path,
+            is_in_container: true,
+            image_has_libcuda,
         }
     }
 

@@ -1,8 +1,10 @@
 //! The agent, on hosts made of fake libraries and sysfs trees.
 
+mod container;
 mod daemon;
 mod drivers;
 mod libraries;
+mod manual;
 mod selftest;
 
 use std::os::unix::fs::PermissionsExt;

@@ -1,0 +1,179 @@
+//! `--in-container`, where the files are an image's and the driver is whatever the runtime put in.
+
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::{Host, LIBCUDA, NVML, codes, says};
+use crate::harness::{ADMIN, Outcome, Process, Server, column, eventually};
+
+const MODULE: &str = "550.54.15";
+const UUIDS: [&str; 2] =
+    ["GPU-a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0", "GPU-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1"];
+
+/// A container that was given nothing, on a healthy host with two GPUs.
+fn bare() -> Host {
+    let host = Host::with(&[]).boot(MODULE, 2);
+    for (bus, uuid) in (1..).zip(UUIDS) {
+        let information = format!("Model: \t\t NVIDIA A100\nIRQ:   \t\t 16\nGPU UUID: \t {uuid}\n");
+        host.write(&format!("proc/driver/nvidia/gpus/0000:0{bus}:00.0/information"), &information);
+    }
+    host
+}
+
+fn add_libcuda(host: &Host, folder: &str, version: &str, macros: &str) {
+    let file = format!("libcuda.so.{version}");
+    host.install(&format!("{folder}/{file}"), macros);
+    host.link(&format!("{folder}/libcuda.so.1"), file);
+}
+
+fn given_driver(cuda: &str, nvml: &str) -> Host {
+    let host = bare();
+    add_libcuda(&host, "lib", MODULE, cuda);
+    host.install(NVML, nvml);
+    host
+}
+
+fn agent(host: &Host) -> Command {
+    let mut agent = host.agent();
+    agent.env("GPUFLEET_IN_CONTAINER", "true");
+    agent
+}
+
+fn probe(host: &Host) -> Value {
+    Outcome::of(agent(host).args(["probe", "--json"])).expect(0, "").json()
+}
+
+#[test]
+fn it_reports_the_hosts_driver_and_nothing_of_the_image() {
+    let host = given_driver("INIT=0 ISA=4", "GPUS=2");
+    host.install("lib/libcudart.so.12", "CUDART=12080");
+    host.write("bin/nvcc", "#!/bin/sh\necho release 12.8, V12.8.93\n").set_mode("bin/nvcc", 0o755);
+    let report = probe(&host);
+    assert_eq!((report.get("libraries"), report.get("compilers"), codes(&report)), (None, None, json!([])));
+    assert_eq!(report["host"].as_object().unwrap().len(), 3, "{report}");
+    assert!(["arch", "kernel", "agent_version"].iter().all(|name| report["host"][name].is_string()));
+    let driver = json!({"version": MODULE, "cuda": "12.4", "flavour": "proprietary", "libcuda_version": MODULE,
+                        "init_result": 0});
+    assert_eq!(
+        (&report["driver"], column(&report["devices"], "capability")),
+        (&driver, json!(["8.0", "8.9"]))
+    );
+
+    let tested = Outcome::of(agent(&host).args(["selftest", "--json"])).expect(0, "passed").json();
+    assert_eq!(column(&tested["devices"][0]["selftest"]["steps"], "name"), json!(["stream", "ptx"]));
+    assert!(tested.get("libraries").is_none());
+}
+
+#[test]
+fn an_images_own_libcuda_never_answers_for_the_host() {
+    let host = given_driver("INIT=0", "GPUS=2");
+    add_libcuda(&host, "first", "580.95.05", "INIT=0 GPUS=1 JETSON");
+    host.install("first/stubs/libcuda.so", "INIT=34 BARE");
+    host.link("first/libcuda.so", "stubs/libcuda.so");
+    let report = probe(&host);
+    assert_eq!((&report["driver"]["libcuda_version"], codes(&report)), (&json!(MODULE), json!([])));
+    assert_eq!(column(&report["devices"], "capability"), json!(["8.0", "8.9"]));
+
+    let host = bare();
+    host.install("first/stubs/libcuda.so", "INIT=34 BARE");
+    assert_eq!(codes(&probe(host.link("first/libcuda.so.1", "stubs/libcuda.so"))), json!(["partial_view"]));
+}
+
+#[test]
+fn what_the_container_was_not_given_is_not_held_against_the_host() {
+    let host = bare();
+    let report = probe(&host);
+    assert_eq!((codes(&report), &report["driver"]["version"]), (json!(["partial_view"]), &json!(MODULE)));
+    says(&report, &["not given the host's libcuda", "NVIDIA's runtime"]);
+    assert_eq!(
+        (column(&report["devices"], "uuid"), &report["devices"][0]["name"]),
+        (json!(UUIDS), &json!("NVIDIA A100"))
+    );
+    let unknown = "Model: \t\t Unknown\nGPU UUID: \t GPU-????????-????-????-????-????????????\n";
+    let report = probe(host.write("proc/driver/nvidia/gpus/0000:01:00.0/information", unknown));
+    assert_eq!(
+        report["devices"][0],
+        json!({"vendor": "nvidia", "pci_address": "0000:01:00.0", "pci_id": "10de:20b0"})
+    );
+
+    for (cuda, nvml) in [("INIT=100", ""), ("INIT=100", "GPUS=2 MIG=0"), ("INIT=0 GPUS=1", "GPUS=1")] {
+        assert_eq!(codes(&probe(&given_driver(cuda, nvml))), json!(["partial_view"]), "{cuda} {nvml}");
+    }
+}
+
+#[test]
+fn the_hosts_own_faults_still_show() {
+    let report = probe(&given_driver("INIT=802", "GPUS=2"));
+    assert_eq!(codes(&report), json!(["fabric_not_ready", "cuda_init_failed"]));
+
+    let host = Host::with(&[]);
+    host.plug(1, "0x2330");
+    let report = probe(&host);
+    assert_eq!(report["problems"][0]["code"], "driver_missing");
+    says(&report, &["has not loaded NVIDIA's kernel module"]);
+}
+
+#[test]
+fn a_sandbox_that_hides_the_kernels_side_is_judged_by_its_libraries() {
+    let host = Host::with(&[(NVML, "GPUS=2")]);
+    assert_eq!(codes(&probe(&host)), json!(["partial_view"]));
+    add_libcuda(&host, "lib", MODULE, "INIT=0");
+    let report = probe(&host);
+    assert_eq!((codes(&report), &report["driver"]["cuda"]), (json!([]), &json!("12.4")));
+}
+
+#[test]
+fn no_gpu_is_said_only_where_the_bus_shows() {
+    let host = Host::with(&[]);
+    assert_eq!(codes(&probe(&host)), json!(["partial_view"]));
+    host.write("sys/bus/pci/devices/0000:00:00.0/vendor", "0x8086");
+    assert_eq!(codes(&probe(&host)), json!(["no_gpu"]));
+
+    // KFD refuses its topology to a container that may not open the GPU.
+    for (name, value) in [("vendor", "0x1002"), ("class", "0x120000"), ("device", "0x74a1")] {
+        host.write(&format!("sys/bus/pci/devices/0000:01:00.0/{name}"), value);
+    }
+    assert_eq!(codes(&probe(&host)), json!(["partial_view"]));
+    let properties = "gfx_target_version 90402\ndevice_id 29857\ndomain 0\nlocation_id 256\n";
+    let report = probe(host.write("sys/class/kfd/kfd/topology/nodes/1/properties", properties));
+    assert_eq!((codes(&report), column(&report["devices"], "capability")), (json!([]), json!(["gfx942"])));
+}
+
+#[test]
+fn a_new_pod_takes_its_node_over_with_or_without_the_driver() {
+    let server = Server::with_tokens(&[]);
+    let token = server.send_as(ADMIN, "POST", "/tokens", &json!({"role": "enrol"})).json();
+    let pod = |host: &Host| {
+        let mut agent = agent(host);
+        agent.args(["run", "--once", "--id", "n", "--server", &server.url]);
+        Outcome::of(agent.env("GPUFLEET_TOKEN", token["token"].as_str().unwrap())).expect(0, "enrolled n");
+        assert_eq!(column(&server.get("/nodes").json()["items"], "id"), json!(["n"]));
+        (server.get("/fleet/targets").json()["complete"].clone(), codes(&server.get("/nodes/n").json()))
+    };
+    let (blind, seeing) = (bare(), given_driver("INIT=0", "GPUS=2"));
+    assert_eq!(pod(&blind), (json!(false), json!(["partial_view"])));
+    assert_eq!(pod(&seeing), (json!(true), json!([])));
+    assert_eq!(pod(&blind), (json!(true), json!(["partial_view"])));
+    assert_eq!(server.get("/fleet/targets/torch").text, "8.0;8.9+PTX\n");
+    assert_eq!(pod(&seeing), (json!(true), json!([])));
+}
+
+#[test]
+fn it_exits_when_the_hosts_driver_changes() {
+    let (server, host) = (Server::start(), given_driver("INIT=0", "GPUS=2"));
+    let mut agent = agent(&host);
+    agent.args(["run", "--server", &server.url, "--id", "n", "--interval", "100ms"]);
+    let mut agent = Process(agent.stderr(Stdio::null()).spawn().unwrap());
+    eventually("the node is there", || (server.node_count() == 1).then_some(()));
+    assert!(agent.0.try_wait().unwrap().is_none());
+    let _host = host.boot("580.95.05", 2);
+    assert!(eventually("it has ended", || agent.0.try_wait().unwrap()).success());
+}
+
+#[test]
+fn it_needs_an_id_and_refuses_a_search() {
+    let host = Host::with(&[(LIBCUDA, "INIT=0")]);
+    Outcome::of(agent(&host).args(["run", "--once", "--server", "127.0.0.1:1"])).expect(2, "GPUFLEET_ID");
+    Outcome::of(agent(&host).args(["probe", "--search", "lib"])).expect(2, "run the agent on the host");
+}
