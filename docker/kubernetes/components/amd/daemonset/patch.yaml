@@ -1,0 +1,17 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: gpufleet-agent
+spec:
+  template:
+    spec:
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: kubernetes.io/os, operator: In, values: [linux]}
+                  - {key: feature.node.kubernetes.io/amd-gpu, operator: In, values: ["true"]}
+      containers:
+        - name: agent
+          securityContext: {privileged: true, allowPrivilegeEscalation: null}
