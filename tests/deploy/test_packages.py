@@ -1,0 +1,169 @@
+"""The packages and their units, on a Debian that systemd boots in a container with no network but loopback."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import ADMIN, PROGRAMS, REPOSITORY, TOOLS, background, codes, deb, eventually, fake_driver, run, write
+
+AGENT, SERVER = "gpufleet-agent.service", "gpufleet-server.service"
+ADDRESS = "127.0.0.1:18750"
+NSPAWN = ["systemd-nspawn", "--quiet", "--register=no", "--link-journal=no"]
+# Without a systemd of this machine's own, nothing can make a unit for the container.
+NSPAWN += [] if Path("/run/systemd/system").exists() else ["--keep-unit"]
+
+
+class Machine:
+    def __init__(self, root, init):
+        self.root, self.init = root, init
+
+    def __call__(self, line, status=0):
+        clean = ["env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive"]
+        done = run("nsenter", "--all", "--target", self.init, *clean, "sh", "-ec", f"exec 2>&1; {line}", status=status)
+        return done.stdout.strip()
+
+    def ask(self, words):
+        return self(f"gpufleet --server {ADDRESS} --token {ADMIN} {words}")
+
+    def node(self):
+        return json.loads(self.ask("nodes show n --json"))
+
+    def show(self, unit, name):
+        return self(f"systemctl show --value --property={name} {unit}")
+
+    def configure(self, name, **variables):
+        with (self.root / f"etc/gpufleet/{name}.env").open("a") as file:
+            file.writelines(f"{key}={value}\n" for key, value in variables.items())
+
+
+def add_gpus(root):
+    """A driver whose device file only root can make, and a library in someone's home."""
+    fake_driver(root / "usr/lib/x86_64-linux-gnu", Path(__file__).with_name("needs.c"))
+    write(root / "usr/bin/nvidia-modprobe", "#!/bin/sh\nmknod -m 666 /dev/nvidia-uvm c 1 3\n", 0o755)
+    library = root / "home/someone/env/lib/libnccl.so.2"
+    library.parent.mkdir(parents=True)
+    run("cc", "-shared", "-fPIC", "-DNCCL=23207", "-o", library, REPOSITORY / "tests/fixtures/fakes/library.c")
+
+
+@pytest.fixture(scope="module")
+def machine(folder):
+    root = folder / "root"
+    run("cp", "-a", TOOLS / "debian", root)
+    for program in PROGRAMS:
+        shutil.copy(deb(program), root / f"root/{program}.deb")
+    install = "apt-get update -qq && apt-get install -y -qq --no-install-recommends systemd postgresql"
+    resolver = ["--resolv-conf=bind-host", "--bind-ro=/etc/hosts"]
+    run(*NSPAWN, *resolver, "--pipe", "-D", root, "-E", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", install)
+    add_gpus(root)
+    boot = ["--private-network", "--console=passive", "--boot", "-D", root, "systemd.mask=postgresql.service"]
+    with background(*NSPAWN, *boot, stdout=subprocess.DEVNULL) as nspawn:
+        init = eventually(lambda: run("pgrep", "--parent", nspawn.pid, "--exact", "systemd").stdout.strip())
+        machine = Machine(root, init)
+        eventually(lambda: machine("systemctl is-active multi-user.target"))
+        yield machine
+
+
+@pytest.fixture(scope="module")
+def installed(machine):
+    """Set up as docs/deploy.md says."""
+    machine("apt-get install -y --no-install-recommends /root/*.deb")
+    assert machine(f"systemctl is-active {SERVER} {AGENT}", status=None).split() == ["inactive"] * 2
+    machine.configure("server", GPUFLEET_LISTEN=ADDRESS, GPUFLEET_ADMIN_TOKEN=ADMIN)
+    machine(f"systemctl enable --now {SERVER}")
+    token = eventually(lambda: machine.ask("token create --role enrol"))
+    machine.configure("agent", GPUFLEET_SERVER=ADDRESS, GPUFLEET_TOKEN=token, GPUFLEET_ID="n")
+    machine.configure("agent", GPUFLEET_SEARCH="/home", GPUFLEET_SELFTEST="true", GPUFLEET_INTERVAL="1s")
+    machine(f"systemctl enable --now {AGENT}")
+    eventually(machine.node)
+    return machine
+
+
+@pytest.fixture(autouse=True)
+def journal(machine):
+    """pytest shows it if the test fails."""
+    yield
+    print(machine("journalctl --lines=40 --unit='gpufleet*'"))
+
+
+def test_the_agents_unit_sees_everything_and_reports_to_the_servers(installed):
+    node = installed.node()
+    assert (codes(node), installed.ask("targets --format torch --toolkit 12.4")) == ([], "8.0;8.9+PTX")
+    assert [(library["environment"], library["version"]) for library in node["libraries"]] == [
+        ("/home/someone/env", "2.32.7")
+    ]
+    assert node["devices"][0]["selftest"]["max_ptx_isa"] == "8.4"
+    for unit, user in [(AGENT, "gpufleet-agent"), (SERVER, "gpufleet")]:
+        process = f"/proc/{installed.show(unit, 'MainPID')}"
+        assert installed(f"stat -c %U {process}/") == user
+        assert {"Seccomp:\t2", "NoNewPrivs:\t1", "CapBnd:\t" + "0" * 16} <= {
+            *installed(f"cat {process}/status").splitlines()
+        }
+    assert installed("stat -c %a /etc/gpufleet/*.env /var/lib/gpufleet-agent/key.json").split() == ["600"] * 3
+
+
+@pytest.mark.parametrize(
+    ("setting", "code"),
+    [
+        ("PrivateDevices=yes", "probe_crashed"),
+        ("ProcSubset=pid", "probe_crashed"),
+        ("MemoryDenyWriteExecute=yes", "probe_crashed"),
+        ("ProtectHome=yes", "library_search_failed"),
+    ],
+)
+def test_more_hardening_would_blind_the_agent(installed, setting, code):
+    def restart():
+        installed(f"systemctl daemon-reload; systemctl stop {AGENT}; rm /var/lib/gpufleet-agent/probe.json")
+        installed(f"systemctl reset-failed; systemctl start {AGENT}")
+
+    drop_in = installed.root / f"etc/systemd/system/{AGENT}.d/test.conf"
+    write(drop_in, f"[Service]\n{setting}\n")
+    restart()
+    eventually(lambda: code in codes(installed.node()))
+    drop_in.unlink()
+    restart()
+    eventually(lambda: codes(installed.node()) == [])
+
+
+def test_systemd_finds_no_fault_in_the_units(installed):
+    verify = "systemd-analyze verify --man=no"
+    assert installed(f"{verify} /usr/lib/systemd/system/gpufleet*") == ""
+    installed(f"sed s/ProtectHome/ProtectHouse/ /usr/lib/systemd/system/{SERVER} >/root/typo.service")
+    assert "ProtectHouse" in installed(f"{verify} /root/typo.service", status=None)
+    for unit, most in [(SERVER, 1.5), (AGENT, 2.5)]:
+        rating = installed(f"systemd-analyze security {unit} | tail -1")
+        print(rating)
+        assert float(re.search(r": ([\d.]+) ", rating)[1]) <= most
+
+
+def test_the_server_stops_its_postgres_cleanly(installed):
+    installed(f"systemctl stop {SERVER}")
+    assert installed.show(SERVER, "Result") == "success"
+    assert installed("tail -1 /var/lib/gpufleet/postgres.log").endswith("database system is shut down")
+    installed(f"systemctl start {SERVER}")
+    assert eventually(installed.node)["id"] == "n"
+
+
+def test_upgrade_remove_and_purge(installed):
+    """One test, and the last, since each step needs the one before."""
+    kept = "cat /etc/gpufleet/*.env /var/lib/gpufleet-agent/key.json"
+    before, processes = installed(kept), [installed.show(unit, "MainPID") for unit in [AGENT, SERVER]]
+    installed.ask("nodes label n rack=7")
+    for program in PROGRAMS:
+        installed(f"cd /root; dpkg-deb -R {program}.deb {program}; sed -i '/^Version/s/$/+1/' {program}/DEBIAN/control")
+        installed(f"cd /root; dpkg-deb -Znone --build {program} {program}.deb")
+    assert installed("apt-get install -y --no-install-recommends /root/*.deb").count("+1) over (") == 3
+    assert eventually(installed.node)["labels"] == {"rack": "7"} and installed(kept) == before
+    assert not {installed.show(unit, "MainPID") for unit in [AGENT, SERVER]} & {"0", *processes}
+
+    installed(f"apt-get remove -y {' '.join(PROGRAMS)}")
+    assert installed("grep -l gpufleet /proc/[0-9]*/comm", status=None) == "" and installed(kept) == before
+
+    assert "/var/lib/gpufleet is kept" in installed("apt-get purge -y gpufleet-agent gpufleet-server")
+    installed(f"rm -rf /etc/systemd/system/{AGENT}.d")
+    assert (
+        installed("find /etc /usr /var/lib -maxdepth 4 -name '*gpufleet*' -not -path '*/timers/*'")
+        == "/var/lib/gpufleet"
+    )
