@@ -20,7 +20,8 @@ FROM scratch AS release
 ARG TARGETARCH
 COPY dist/bin/${TARGETARCH}/ /
 
-FROM ${BINARIES} AS binaries
+# The default is repeated for older buildah, which would skip the stage as unused.
+FROM ${BINARIES:-source} AS binaries
 
 # Only the bundle is kept, and not the packages that make it.
 FROM ${CERTIFICATES_IMAGE} AS certificates

@@ -58,14 +58,14 @@ def test_the_glibc_bound_holds_and_its_guard_can_fail(prefix):
 
 def test_the_programs_do_their_job_on_glibc_2_28(prefix):
     root = prefix / "old"
-    shutil.copytree(OLD_ROOT / "lib64", root / "lib64", ignore_dangling_symlinks=True)
+    shutil.copytree(OLD_ROOT / "lib64", root / "lib64", symlinks=True)
     shutil.copytree(prefix / "bin", root / "bin")
     shutil.copy(TOOLS / "debian/usr/bin/true", root / "bin")
     shutil.copy(REPOSITORY / "examples/fleet.json", root)
     (root / "proc").mkdir()
     (root / "lib").symlink_to("lib64")
     old = ["unshare", f"--root={root}", "--mount-proc"]
-    assert "version 2.28" in run(*old, "/lib64/ld-linux-x86-64.so.2", "/lib64/libc.so.6").stdout
+    assert "version 2.28" in run(*old, "/lib64/libc.so.6").stdout
     assert "GLIBC_2.34' not found" in run(*old, "/bin/true", status=1).stderr
 
     url = f"http://127.0.0.1:{free_port()}"
