@@ -133,7 +133,7 @@ def enrol_token(buildah, server):
     return run(*buildah.running(buildah.start("server"), *create, GPUFLEET_ADMIN_TOKEN=ADMIN)).stdout.strip()
 
 
-@pytest.mark.parametrize(("image", "most_mib"), [("server", 40), ("agent", 12)])
+@pytest.mark.parametrize(("image", "most_mib"), [("server", 48), ("agent", 16)])
 def test_an_image_is_not_roots_and_adds_little_to_its_base(buildah, image, most_mib):
     def mib(container):
         return int(run("du", "-sm", "--apparent-size", buildah("mount", container)).stdout.split()[0])

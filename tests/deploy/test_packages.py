@@ -7,7 +7,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ADMIN, PROGRAMS, REPOSITORY, TOOLS, background, codes, deb, eventually, fake_driver, run, write
+from support import (
+    ADMIN,
+    DIST,
+    PROGRAMS,
+    REPOSITORY,
+    TOOLS,
+    VERSION,
+    background,
+    codes,
+    deb,
+    eventually,
+    fake_driver,
+    run,
+    write,
+)
 
 AGENT, SERVER = "gpufleet-agent.service", "gpufleet-server.service"
 ADDRESS = "127.0.0.1:18750"
@@ -147,7 +161,7 @@ def test_the_server_stops_its_postgres_cleanly(installed):
 
 
 def test_upgrade_remove_and_purge(installed):
-    """One test, and the last, since each step needs the one before."""
+    """One test, and the last with the packages, since each step needs the one before."""
     kept = "cat /etc/gpufleet/*.env /var/lib/gpufleet-agent/key.json"
     before, processes = installed(kept), [installed.show(unit, "MainPID") for unit in [AGENT, SERVER]]
     installed.ask("nodes label n rack=7")
@@ -167,3 +181,15 @@ def test_upgrade_remove_and_purge(installed):
         installed("find /etc /usr /var/lib -maxdepth 4 -name '*gpufleet*' -not -path '*/timers/*'")
         == "/var/lib/gpufleet"
     )
+
+
+def test_the_tarballs_units_run_from_usr_local(machine):
+    for program, user in [("gpufleet-server", "gpufleet"), ("gpufleet-agent", "gpufleet-agent")]:
+        shutil.copy(DIST / f"{program}-{VERSION}-x86_64-linux.tar.gz", machine.root / "root/tarball")
+        machine("tar -xzf /root/tarball -C /usr/local --strip-components=1 --no-overwrite-dir")
+        machine(f"id {user} || useradd --system --user-group --shell /usr/sbin/nologin {user}")
+        machine(f"install -D -m 600 -t /etc/gpufleet /usr/local/share/doc/{program}/*.env")
+    machine.configure("server", GPUFLEET_LISTEN=ADDRESS, GPUFLEET_ADMIN_TOKEN=ADMIN)
+    machine.configure("agent", GPUFLEET_SERVER=ADDRESS, GPUFLEET_TOKEN=ADMIN, GPUFLEET_ID="unpacked")
+    machine(f"systemctl daemon-reload; systemctl enable --now {SERVER} {AGENT}")
+    eventually(lambda: "reported unpacked with 2 GPUs" in machine(f"journalctl --unit={AGENT}"))
