@@ -66,9 +66,10 @@ fn a_server_and_its_export_answer_alike() {
 }
 
 #[test]
-fn the_readme_shows_the_real_answer() {
+fn the_manual_shows_the_real_answer() {
     let answer = on_example("targets").expect(0, "").stdout;
-    assert!(std::fs::read_to_string(repository().join("README.md")).unwrap().contains(&answer), "{answer}");
+    let manual = std::fs::read_to_string(repository().join("docs/planning.md")).unwrap();
+    assert!(manual.contains(&answer), "{answer}");
     let stuck = on_example("targets --toolkit 13.0").expect(1, "").stdout;
     assert!(
         stuck.contains("NOT complete") && stuck.contains("upgrade the driver to 580.65.06 or later (6 nodes"),
