@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::census::{Census, NodeSet};
-use crate::node::Text;
+use crate::node::{Profile, Text};
 use crate::plan::Cohorts;
 use crate::target::{GpuCapability, Vendor};
 use crate::version::{CudaLevel, DriverVersion};
@@ -28,6 +28,8 @@ pub struct MatrixColumn {
     pub vendor: Vendor,
     /// The level; `None` if unknown, and for AMD.
     pub cuda: Option<CudaLevel>,
+    /// Whether some of them are beyond the tables, and so may provide more.
+    pub may_be_newer: bool,
     /// Their known versions, ascending.
     pub versions: Vec<DriverVersion>,
 }
@@ -53,7 +55,7 @@ fn key<T>(value: Option<T>) -> (bool, Option<T>) {
 
 impl Matrix {
     pub(crate) fn of(census: &Census) -> Self {
-        let mut columns = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut columns = BTreeMap::<_, (BTreeSet<_>, bool)>::new();
         let mut rows = BTreeMap::<_, BTreeMap<_, Cohorts>>::new();
         let mut without_gpu = Cohorts::new();
         for (id, cohort) in census.cohorts.iter().enumerate() {
@@ -66,10 +68,9 @@ impl Matrix {
                 let vendor = vendor.unwrap_or(Vendor::Nvidia);
                 let nvidia = (vendor == Vendor::Nvidia).then_some(profile);
                 let column = (vendor, key(nvidia.and_then(|host| Some(host.driver()?.level))));
-                columns
-                    .entry(column)
-                    .or_default()
-                    .extend(nvidia.and_then(|host| host.driver_version.clone()));
+                let (versions, may_be_newer) = columns.entry(column).or_default();
+                versions.extend(nvidia.and_then(|host| host.driver_version.clone()));
+                *may_be_newer |= nvidia.is_some_and(Profile::level_is_a_floor);
                 rows.entry(key(capability)).or_default().entry(column).or_default().insert(id);
             }
         }
@@ -89,9 +90,10 @@ impl Matrix {
         Self {
             rows: rows.collect(),
             columns: (columns.into_iter())
-                .map(|((vendor, (_, cuda)), versions)| MatrixColumn {
+                .map(|((vendor, (_, cuda)), (versions, may_be_newer))| MatrixColumn {
                     vendor,
                     cuda,
+                    may_be_newer,
                     versions: Vec::from_iter(versions),
                 })
                 .collect(),

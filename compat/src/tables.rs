@@ -127,8 +127,14 @@ impl Tables {
         Toolkit::newest_known().is_some_and(|newest| level <= newest.level())
     }
 
-    pub(crate) fn knows_branch(&self, version: &DriverVersion) -> bool {
-        self.branches.last().is_some_and(|newest| version.branch() <= newest.branch)
+    /// Whether a driver states no level and is of a later branch than any here, and so may provide more than they do.
+    pub(crate) fn level_is_a_floor(
+        &self,
+        version: Option<&DriverVersion>,
+        stated: Option<CudaLevel>,
+    ) -> bool {
+        let newest = self.branches.last().map(|row| row.branch);
+        stated.is_none() && version.map(DriverVersion::branch) > newest
     }
 
     /// The highest ISA that `level` reads and `llvm`, if given, writes.

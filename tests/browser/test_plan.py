@@ -319,6 +319,9 @@ def test_nothing_is_said_of_every_node_when_some_are_left_out_or_unknown(page, s
     server = Server(start_server()).holding({"nodes": nodes})
     page.goto(server.url)
     expect(page.locator(".node-list tbody tr")).to_contain_text(["or later", "driver_predates_device"])
+    for part in ["#matrix thead th", "#why li.row"]:
+        (beyond_the_tables,) = [text for text in page.locator(part).all_inner_texts() if "or later" in text]
+        assert "11.4" not in beyond_the_tables
     server.call("PATCH", "/nodes/old", {"labels": {"gpufleet/ignore": "true"}})
     page.reload()
     expect(page.locator("#libraries tbody td")).to_contain_text(["9.14.0", "all but the ignored"])

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{HostArch, Problem, Report, Text};
 use crate::load::CudaDriver;
+use crate::tables::tables;
 use crate::target::{Capability, GpuCapability, Vendor};
 use crate::version::{CudaLevel, DriverVersion, PtxIsa};
 
@@ -78,6 +79,10 @@ impl From<&Report> for Profile {
 impl Profile {
     pub(crate) fn driver(&self) -> Option<CudaDriver> {
         CudaDriver::new(self.driver_version.as_ref(), self.driver_cuda)
+    }
+
+    pub(crate) fn level_is_a_floor(&self) -> bool {
+        tables().level_is_a_floor(self.driver_version.as_ref(), self.driver_cuda)
     }
 
     /// Ascending, each once.

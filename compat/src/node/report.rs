@@ -143,7 +143,7 @@ pub struct Driver {
 impl Driver {
     /// Whether its CUDA level is only the newest that the tables know: it states none, and its branch is beyond them.
     pub fn level_is_a_floor(&self) -> bool {
-        self.cuda.is_none() && self.version.as_ref().is_some_and(|version| !tables().knows_branch(version))
+        tables().level_is_a_floor(self.version.as_ref(), self.cuda)
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Bar {
     pub models: Vec<Text>,
     /// From the oldest of their drivers to the newest; `None` if unknown.
     pub drivers: Option<RangeInclusive<CudaLevel>>,
+    /// Whether some of those are beyond the tables, and so may provide more.
+    pub drivers_may_be_newer: bool,
     /// The toolkits that they admit; `None` if none serves all their GPUs.
     pub range: Option<ToolkitRange>,
     /// What each of the chart's toolkits does for the worst-off of them; `None` where it cannot serve them.
@@ -129,6 +131,7 @@ fn bars<'a>(
                     .is_some_and(|c| c.nvidia().is_some_and(|device| likeness.devices.contains(&device)))
             }),
             drivers: oldest.zip(newest).map(|(oldest, newest)| oldest..=newest),
+            drivers_may_be_newer: cohorts.iter().any(|id| census.cohorts[*id].profile().level_is_a_floor()),
             range: likeness.range.map(|(min, max)| ToolkitRange { min: toolkit(min), max: toolkit(max) }),
             fits: likeness.grades.iter().enumerate().map(fit).collect(),
             nodes: census.nodes(&cohorts),

@@ -194,7 +194,7 @@ fn doubts(
                 "only known ISAs are used",
             ));
         }
-        (_, Some(version)) if profile.driver_cuda.is_none() && !tables().knows_branch(version) => {
+        (_, Some(version)) if profile.level_is_a_floor() => {
             notes.push(outdated(format!("Driver branch {}", version.branch()), as_newest));
         }
         _ => {}

@@ -55,7 +55,7 @@ fn heading(column: &MatrixColumn) -> Markup {
     html! {
         th scope="col" title=[(column.versions.len() > 1).then(|| column.versions.iter().join(", "))] {
             @match column.cuda {
-                Some(level) => { "CUDA " (level) }
+                Some(level) => { "CUDA " (level) @if column.may_be_newer { " or later" } }
                 None if column.vendor == Vendor::Amd => "AMD",
                 None => "Unknown",
             }

@@ -157,6 +157,7 @@ impl<'a> Picture<'a> {
                             Some(levels) => { "CUDA " (levels.start()) " to " (levels.end()) }
                             None => "unknown",
                         }
+                        @if bar.drivers_may_be_newer { " or later" }
                     }
                 }
                 div.track aria-hidden="true" {
