@@ -5,13 +5,21 @@ use itertools::Itertools;
 use super::{Device, Driver, Problem, Report};
 
 impl Report {
+    /// Whether the node's known libraries outlast this report. An agent that reports none, as in a container, would
+    /// never bring them up to date, so they become unknown.
+    pub fn keeps_libraries(&self) -> bool {
+        self.libraries.is_none() && self.host.as_ref().is_none_or(|host| host.agent_version.is_none())
+    }
+
     /// What is known about the node once this report follows `previous`.
     #[must_use]
     pub fn after(mut self, previous: Self) -> Self {
-        if self.libraries.is_none() && self.compilers.is_empty() {
-            self.compilers = previous.compilers;
+        if self.keeps_libraries() {
+            self.libraries = previous.libraries;
+            if self.compilers.is_empty() {
+                self.compilers = previous.compilers;
+            }
         }
-        self.libraries = self.libraries.or(previous.libraries);
         let has_unknown_gpu = self.devices.iter().any(|gpu| gpu.capability.is_none());
         if !has_unknown_gpu && !self.problems.iter().any(Problem::may_hide_gpus) {
             return self;

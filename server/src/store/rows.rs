@@ -101,6 +101,9 @@ impl Rows {
                 if is_import && report.driver.is_none() && !report.devices.is_empty() {
                     report.driver.clone_from(&old.report.driver);
                 }
+                if report.keeps_libraries() {
+                    library_set = old.library_set;
+                }
                 report = report.after(old.report.clone());
                 // What is stored must be readable as a report.
                 if report.devices.len() > Report::MAX_DEVICES {
@@ -111,7 +114,6 @@ impl Rows {
                 let libraries = report.libraries.take().filter(|_| library_set != old.library_set);
                 self.new_libraries
                     .extend(libraries.map(|libraries| (id.clone(), old.library_set, libraries)));
-                library_set = library_set.or(old.library_set);
             }
             None => {
                 report.libraries = None;
