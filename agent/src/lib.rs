@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Context;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use gpufleet_compat::Report;
 
 use crate::probe::Prober;
@@ -80,9 +80,17 @@ enum Answer {
     No,
 }
 
+/// Compose and units' files pass a setting that was left blank as an empty variable.
+fn options() -> Options {
+    let is_blank = |arg: &Arg| arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    let command = Options::command()
+        .mut_subcommands(|command| command.mut_args(|arg| if is_blank(&arg) { arg.env(None) } else { arg }));
+    Options::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
 /// Runs the agent with the process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Options::parse().command {
+    let outcome = match options().command {
         Command::Probe { json, probe } => print_probe(json, probe).map(|()| Answer::Yes),
         Command::Run(options) => run::run(*options).map(|()| Answer::Yes),
         Command::Selftest { json, environment, probe } => print_selftest(json, environment, probe),

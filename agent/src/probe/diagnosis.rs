@@ -43,10 +43,14 @@ impl Views<'_> {
         if !survey.is_in_container {
             return None;
         }
+        // MIG instances are hidden from a container that was given whole GPUs.
+        let gpus = self.nvml_devices();
+        let may_lack_gpus = gpus.is_empty() || gpus.iter().any(|gpu| gpu.mig_enabled == Some(true));
         let lacking = match &self.cuda {
             None if survey.libcudas.is_empty() => "the host's libcuda",
-            // MIG instances are hidden from a container that was given whole GPUs.
-            Some(Ok(view)) if view.init_result == NO_DEVICE => "a GPU or MIG instance that CUDA can use",
+            Some(Ok(view)) if view.init_result == NO_DEVICE && may_lack_gpus => {
+                "a GPU or MIG instance that CUDA can use"
+            }
             _ => return None,
         };
         Some(if kernel.module.is_none() && !kernel.hides_gpus() {

@@ -147,11 +147,16 @@ fn add_unlisted(report: &mut Report, survey: &Survey, is_confined: bool) {
     }
     let (seen, all) = (report.devices.len(), report.devices.len() + unlisted.len());
     let addresses = unlisted.iter().filter_map(|gpu| gpu.pci_address.as_ref()).join(", ");
+    // In a container, `driver_missing` is the host's lack, which no setting of the container would mend.
+    let is_the_reason = |problem: &Problem| match problem.code.as_str() {
+        "driver_missing" => survey.is_in_container,
+        code => code == PARTIAL_VIEW,
+    };
     if !is_confined {
         let fix = "See dmesg for the driver's errors; a GPU that fell off the bus needs a reboot";
         let message = format!("The driver does not list the GPUs at {addresses}");
         report.problems.push(problem("gpu_not_listed", &message, fix, None));
-    } else if report.problems.iter().all(|problem| problem.code.as_str() != PARTIAL_VIEW) {
+    } else if !report.problems.iter().any(is_the_reason) {
         let message =
             format!("The agent runs in a batch job or container that sees only {seen} of the {all} GPUs");
         report.problems.push(partial_view(survey, &message));

@@ -20,7 +20,7 @@ use self::gpus::Views;
 use self::identity::Identity;
 use crate::bindings::cuda::CudaView;
 use crate::child::{Children, Failure, Task};
-use crate::survey::{File, KernelView, Module, Survey};
+use crate::survey::{File, Survey, module_mark};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -78,9 +78,8 @@ impl Prober {
         Survey::take(&self.options.host_root, &self.search_roots, &self.children, deadline)
     }
 
-    /// NVIDIA's kernel module, if it is loaded.
-    pub(crate) fn module(&self) -> Option<Module> {
-        KernelView::read(&self.options.host_root).module
+    pub(crate) fn module_mark(&self) -> impl PartialEq + use<> {
+        module_mark(&self.options.host_root)
     }
 
     /// `began` is when the survey did. The children run at once, so this takes as long as the slowest: `cuInit`.

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use gpufleet_api::{Client, ClientSettings, ServerUrl};
+use gpufleet_api::{Client, ClientError, ClientSettings, ServerUrl};
 use gpufleet_compat::{LabelKey, LabelValue, Labels, NodeId, Period};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -89,7 +89,7 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     let id = options.id.map_or_else(short_hostname, Ok)?;
     let mut reporter = Reporter::new(client, id, state_file("key.json"), state_file("receipt.json"));
     let prober = Prober::new(options.probe)?;
-    let first_module = is_in_container.then(|| prober.module());
+    let first_module = is_in_container.then(|| prober.module_mark());
     let mut watcher =
         Watcher::new(prober, options.selftest, options.reprobe_after.into(), state_file("probe.json"));
     let probe = |watcher: &mut Watcher| {
@@ -107,7 +107,7 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     }
     loop {
         // A container is given the driver's files and devices only when it starts.
-        if first_module.as_ref().is_some_and(|first| *first != watcher.prober.module()) {
+        if first_module.as_ref().is_some_and(|first| *first != watcher.prober.module_mark()) {
             tracing::info!("the host's driver has changed; exiting, so that a new container is given it");
             return Ok(());
         }
@@ -118,6 +118,12 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
         let time_left = || next_probe.saturating_duration_since(Instant::now());
         let mut pause = Duration::from_secs(2);
         while let Err(error) = reporter.send(&report) {
+            // A pod that kept running would count as ready, while its node is in no plan.
+            if is_in_container
+                && matches!(&error, ClientError::Refused(why) if matches!(why.status, 401 | 403))
+            {
+                return Err(error.into());
+            }
             tracing::warn!("{error}");
             if !error.is_transient() || pause >= time_left() {
                 break;

@@ -8,7 +8,7 @@ use gpufleet_compat::{Device, DriverVersion, Text, Vendor};
 
 use super::file::{entries, entries_named, file_name};
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Hash)]
 pub(crate) struct Module {
     pub(crate) version: Option<DriverVersion>,
     pub(crate) is_open: bool,
@@ -72,6 +72,12 @@ impl KernelView {
             ),
         }
     }
+}
+
+/// Changes when NVIDIA's module is loaded, unloaded or replaced. NVIDIA's container runtime freezes the file in `/proc`
+/// as the container starts, and a sandbox lacks the one in `/sys`.
+pub(crate) fn module_mark(root: &Path) -> [Option<String>; 2] {
+    ["proc/driver/nvidia/version", "sys/module/nvidia/version"].map(|file| text(&root.join(file)))
 }
 
 fn text(file: &Path) -> Option<String> {

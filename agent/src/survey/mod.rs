@@ -17,7 +17,7 @@ use itertools::Itertools;
 
 pub(crate) use self::environment::{Environment, Library, LibraryFile};
 pub(crate) use self::file::{File, entries, file_name, path_text};
-pub(crate) use self::kernel::{KernelView, Module};
+pub(crate) use self::kernel::{KernelView, module_mark};
 use self::loader::Loader;
 use self::search::Found;
 pub(crate) use self::search::search;

@@ -107,10 +107,12 @@ fn the_hosts_own_faults_still_show() {
     let report = probe(&given_driver("INIT=802", "GPUS=2"));
     assert_eq!(codes(&report), json!(["fabric_not_ready", "cuda_init_failed"]));
 
+    assert_eq!(codes(&probe(&given_driver("INIT=100", "GPUS=2"))), json!(["cuda_init_failed"]));
+
     let host = Host::with(&[]);
     host.plug(1, "0x2330");
     let report = probe(&host);
-    assert_eq!(report["problems"][0]["code"], "driver_missing");
+    assert_eq!(codes(&report), json!(["driver_missing"]));
     says(&report, &["has not loaded NVIDIA's kernel module"]);
 }
 
@@ -160,15 +162,62 @@ fn a_new_pod_takes_its_node_over_with_or_without_the_driver() {
 }
 
 #[test]
-fn it_exits_when_the_hosts_driver_changes() {
+fn the_libraries_of_an_earlier_agent_on_the_host_become_unknown() {
     let (server, host) = (Server::start(), given_driver("INIT=0", "GPUS=2"));
+    host.install("lib/libnccl.so.2", "NCCL=23207");
+    host.write("bin/nvcc", "#!/bin/sh\necho release 12.8, V12.8.93\n").set_mode("bin/nvcc", 0o755);
+    let known_after = |mut agent: Command| {
+        Outcome::of(agent.args(["run", "--once", "--id", "n", "--server", &server.url])).expect(0, "");
+        let (node, floors) = (server.get("/nodes/n").json(), server.get("/fleet/libraries").text);
+        [node.get("libraries").is_some(), node.get("compilers").is_some(), floors.contains("2.32.7")]
+    };
+    assert_eq!((known_after(host.agent()), known_after(agent(&host))), ([true; 3], [false; 3]));
+}
+
+#[test]
+fn it_exits_when_the_hosts_driver_changes() {
+    const IN_SYSFS: &str = "sys/module/nvidia/version";
+    // Under NVIDIA's runtime only sysfs changes.
+    let changes: [fn(&Host); 3] = [
+        |host| _ = host.write("proc/driver/nvidia/version", "NVRM version: Kernel Module  580.95.05"),
+        |host| _ = host.write(IN_SYSFS, "580.95.05\n"),
+        |host| std::fs::remove_file(host.path(IN_SYSFS)).unwrap(),
+    ];
+    let server = Server::start();
+    for (index, change) in changes.iter().enumerate() {
+        let host = given_driver("INIT=0", "GPUS=2");
+        let mut agent = agent(host.write(IN_SYSFS, MODULE));
+        agent.args(["run", "--server", &server.url, "--id", &format!("n{index}"), "--interval", "100ms"]);
+        let mut agent = Process(agent.stderr(Stdio::null()).spawn().unwrap());
+        eventually("it has reported", || {
+            (server.get(&format!("/nodes/n{index}")).status == 200).then_some(())
+        });
+        assert!(agent.0.try_wait().unwrap().is_none());
+        change(&host);
+        assert!(eventually("it has ended", || agent.0.try_wait().unwrap()).success());
+    }
+}
+
+#[test]
+fn it_exits_when_its_token_is_refused() {
+    let (server, host) = (Server::with_tokens(&[]), bare());
+    let reader = server.send_as(ADMIN, "POST", "/tokens", &json!({"role": "read"})).json();
+    for token in ["", "revoked", reader["token"].as_str().unwrap()] {
+        let mut agent = agent(&host);
+        agent.args(["run", "--server", &server.url, "--id", "n"]).env("GPUFLEET_TOKEN", token);
+        let mut agent = Process(agent.stderr(Stdio::null()).spawn().unwrap());
+        assert_eq!(eventually("it has ended", || agent.0.try_wait().unwrap()).code(), Some(2), "{token}");
+    }
+}
+
+#[test]
+fn a_setting_that_is_left_blank_is_not_set() {
+    let (server, host) = (Server::start(), bare());
     let mut agent = agent(&host);
-    agent.args(["run", "--server", &server.url, "--id", "n", "--interval", "100ms"]);
-    let mut agent = Process(agent.stderr(Stdio::null()).spawn().unwrap());
-    eventually("the node is there", || (server.node_count() == 1).then_some(()));
-    assert!(agent.0.try_wait().unwrap().is_none());
-    let _host = host.boot("580.95.05", 2);
-    assert!(eventually("it has ended", || agent.0.try_wait().unwrap()).success());
+    agent.envs(["LABEL", "TOKEN", "CA_CERT", "INTERVAL"].map(|name| (format!("GPUFLEET_{name}"), "")));
+    agent.args(["run", "--once", "--server", &server.url]);
+    Outcome::of(agent.env("GPUFLEET_ID", "")).expect(2, "give the node's name");
+    Outcome::of(agent.env("GPUFLEET_ID", "n")).expect(0, "reported n");
 }
 
 #[test]
