@@ -5,6 +5,7 @@ namespace: gpufleet
 
 resources:
   - namespace.yaml
+  - priority-class.yaml
   - server
   - agent
 

@@ -140,6 +140,7 @@ def test_each_component_takes_its_own_nodes(kubectl, with_components):
     containers = {node: spec["containers"][0] for node, spec in specs.items()}
     assert {node for node, c in containers.items() if c["securityContext"].get("privileged")} == {"google", "instinct"}
     assert all(spec["securityContext"]["runAsNonRoot"] for spec in specs.values())
+    assert all(spec["priority"] > 0 and spec["preemptionPolicy"] == "Never" for spec in specs.values())
     ((image, settings),) = {(c["image"], c["envFrom"][0]["configMapRef"]["name"]) for c in containers.values()}
     assert (
         image.startswith("gpufleet-agent:")

@@ -68,7 +68,7 @@ def machine(folder):
     run("cp", "-a", TOOLS / "debian", root)
     for program in PROGRAMS:
         shutil.copy(deb(program), root / f"root/{program}.deb")
-    install = "apt-get update -qq && apt-get install -y -qq --no-install-recommends systemd postgresql"
+    install = "apt-get update -qq && apt-get install -y -qq --no-install-recommends systemd postgresql sudo"
     resolver = ["--resolv-conf=bind-host", "--bind-ro=/etc/hosts"]
     run(*NSPAWN, *resolver, "--pipe", "-D", root, "-E", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", install)
     add_gpus(root)
@@ -158,6 +158,19 @@ def test_the_server_stops_its_postgres_cleanly(installed):
     assert installed("tail -1 /var/lib/gpufleet/postgres.log").endswith("database system is shut down")
     installed(f"systemctl start {SERVER}")
     assert eventually(installed.node)["id"] == "n"
+
+
+def test_the_manuals_backup_comes_back_into_an_empty_database(installed):
+    section = (REPOSITORY / "docs/server.md").read_text().split("## Backup")[1].split("\n## ")[0]
+    back_up, restore = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+    installed.ask("nodes label n saved=yes")
+    installed(f"cd /tmp; {back_up}")
+    installed(f"systemctl stop {SERVER}; mv /var/lib/gpufleet/postgres /root/aside; systemctl start {SERVER}")
+    eventually(lambda: installed.ask("token list --json"))
+    assert "saved" not in installed.ask("export")
+    installed(f"cd /tmp; {restore}")
+    assert eventually(installed.node)["labels"] == {"saved": "yes"}
+    installed.ask("nodes label n saved-")
 
 
 def test_upgrade_remove_and_purge(installed):

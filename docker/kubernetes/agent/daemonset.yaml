@@ -20,6 +20,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      priorityClassName: gpufleet-agent
       # nvidia.com/gpu, amd.com/gpu and whatever else a pool is tainted with: a node that is missed is not planned for.
       tolerations:
         - operator: Exists
