@@ -106,6 +106,22 @@ def check_diagnoses(binaries: Path, healthy: Json) -> None:
             expect("  the driver", report["driver"]["version"], healthy["driver"]["version"])
 
 
+def check_container_mode(binaries: Path, healthy: Json) -> None:
+    """As the image runs it: not as root, and with whatever libcuda of its own another base may bring."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        agent = shutil.copy(binaries / "gpufleet-agent", folder)
+        Path(folder, "libcuda.so.1").symlink_to(toolkit_root() / "lib64/stubs/libcuda.so")
+        as_the_image = ["setpriv", "--reuid=65532", "--regid=65532", "--clear-groups"] if os.geteuid() == 0 else []
+        for first in ["/nowhere", folder, toolkit_root() / "compat"]:
+            path = f"{first}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+            report = json.loads(run(*as_the_image, agent, "probe", "--json", "--in-container", LD_LIBRARY_PATH=path))
+            expect(f"in a container, with {first} first", codes(report["problems"]), [])
+            expect("  the host's driver", report["driver"], healthy["driver"])
+            expect("  the host's GPUs", report["devices"] == healthy["devices"], True)
+            expect("  the image's libraries", report.get("libraries"), None)
+
+
 def check_selftest(binaries: Path, url: str) -> Json:
     run(binaries / "gpufleet-agent", "run", "--server", url, "--id", "this-host", "--once", "--selftest", *WITH_VENV)
     stored = json.loads(fetch(f"{url}/nodes/this-host"))
@@ -166,6 +182,7 @@ def main() -> int:
     compare_with_packages(report)
     compare_with_jax(report)
     check_diagnoses(options.bin, report)
+    check_container_mode(options.bin, report)
     with serve(options.bin, options.postgres) as url:
         tested = check_selftest(options.bin, url)
         run_planned_kernels(options.bin, url, report)
