@@ -108,6 +108,8 @@ def check_diagnoses(binaries: Path, healthy: Json) -> None:
 
 def check_container_mode(binaries: Path, healthy: Json) -> None:
     """As the image runs it: not as root, and with whatever libcuda of its own another base may bring."""
+    # The library's path would be one in the image.
+    driver = {name: value for name, value in healthy["driver"].items() if name != "libcuda_path"}
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         Path(folder).chmod(0o755)
         agent = shutil.copy(binaries / "gpufleet-agent", folder)
@@ -117,7 +119,7 @@ def check_container_mode(binaries: Path, healthy: Json) -> None:
             path = f"{first}:{os.environ.get('LD_LIBRARY_PATH', '')}"
             report = json.loads(run(*as_the_image, agent, "probe", "--json", "--in-container", LD_LIBRARY_PATH=path))
             expect(f"in a container, with {first} first", codes(report["problems"]), [])
-            expect("  the host's driver", report["driver"], healthy["driver"])
+            expect("  the host's driver", report["driver"], driver)
             expect("  the host's GPUs", report["devices"] == healthy["devices"], True)
             expect("  the image's libraries", report.get("libraries"), None)
 
