@@ -76,6 +76,8 @@ impl<'a> Word<'a> {
         let (is_silent, is_ignored) =
             (member.is_silent_for(Period::SILENCE, now), member.has_ignore_label && labels.set_aside());
         contains(id.as_str(), word)
+            || (is_silent && word.eq_ignore_ascii_case("silent"))
+            || (is_ignored && word.eq_ignore_ascii_case("ignored"))
             || *self.in_classes.entry((Arc::as_ptr(class), is_silent, is_ignored)).or_insert_with(in_class)
             || *self.in_label_sets.entry(Arc::as_ptr(labels)).or_insert_with(in_labels)
             || stack.as_ref().is_some_and(|stack| {
@@ -89,8 +91,8 @@ impl<'a> Word<'a> {
 
 impl Fleet {
     /// The nodes that `filter` chooses and that have each of `words`, in any ASCII case: as part of their id, a
-    /// selector's fact, a label's `key=value` or a problem's code, or as a library's `name=version`. Without a
-    /// `limit`, a page has all.
+    /// selector's fact, a label's `key=value` or a problem's code, as a library's `name=version`, or as their state,
+    /// `silent` or `ignored`. Without a `limit`, a page has all.
     pub fn search(&self, filter: &NodeFilter, words: &str, now: Timestamp) -> Found {
         let mut words = words.split_whitespace().map(Word::new).collect_vec();
         let members = self

@@ -121,6 +121,36 @@ fn every_page_is_under_the_policy_and_links_only_relatively() {
 }
 
 #[test]
+fn an_address_cut_short_leads_to_the_overview() {
+    let server = Server::start();
+    for (path, overview) in [("/ui", "./"), ("/ui/", "../")] {
+        let reply = open(&server, path, "");
+        assert_eq!((reply.status, reply.headers["location"].to_str().unwrap()), (303, overview));
+    }
+}
+
+#[test]
+fn the_count_of_ignored_nodes_leads_to_exactly_those() {
+    let server = Server::start();
+    let gpu = report("9.0", "580.178.04");
+    let nodes = [
+        ("aside-gpu", &gpu, "a", "true"),
+        ("aside-cpu", &json!({"devices": []}), "a", "yes"),
+        ("in-the-plan", &gpu, "a", "false"),
+        ("other-pool", &gpu, "b", "true"),
+    ];
+    for (id, report, pool, ignore) in nodes {
+        server.put(id, report);
+        let labels = json!({"labels": {"pool": pool, "gpufleet/ignore": ignore}});
+        server.send("PATCH", &format!("/nodes/{id}"), &labels).json();
+    }
+    let overview = open(&server, "/?selector=pool%3Da", "").text;
+    let link = overview.split_once("\">2 ignored</a>").unwrap().0.rsplit_once("href=\".").unwrap().1;
+    let list = open(&server, &link.replace("&amp;", "&"), "").text;
+    assert_eq!(nodes.map(|(id, ..)| list.contains(id)), [true, true, false, false]);
+}
+
+#[test]
 fn without_postgres_the_plan_is_shown_as_stale_and_then_withheld() {
     let owner = Server::start();
     owner.put("secret-01", &report("9.0", "580.178.04"));

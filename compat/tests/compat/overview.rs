@@ -182,6 +182,17 @@ fn a_search_wants_every_word_somewhere() {
 }
 
 #[test]
+fn a_search_finds_a_state_by_its_whole_word() {
+    let fleet = fleet(&[
+        with(node("away", "", ""), "last_seen", json!("2026-12-20T00:00:00Z")),
+        with(node("odd", "", ""), "labels", json!({"gpufleet/ignore": "true"})),
+        with(node("kept", "8.6", ""), "labels", json!({"gpufleet/ignore": "False"})),
+    ]);
+    let find = |words| strings(fleet.search(&NodeFilter::default(), words, now()).ids).join(" ");
+    assert_eq!([find("Silent"), find("ignored"), find("lent")], ["away", "odd", ""]);
+}
+
+#[test]
 fn pages_of_a_search_lead_forth_and_back() {
     let fleet = fleet(&["e", "a", "d", "b", "g", "c", "f"].map(|id| node(id, "9.0", "")));
     let page = |cursor: Option<&str>| {

@@ -24,7 +24,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get, post};
 use gpufleet_api::ProblemDocument;
 use maud::html;
@@ -41,12 +41,19 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; i
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/", get(overview::show).post(sign_in::begin))
+        .route("/ui", get(to_overview))
+        .route("/ui/", get(to_overview))
         .route("/ui/nodes", get(node_list::show).post(sign_in::begin))
         .route("/ui/nodes/{id}", get(node::show).post(sign_in::begin))
         .route("/ui/sign-out", post(sign_in::end))
         .merge(assets::routes())
         .route("/ui/{*other}", any(async |uri: Uri| no_route(&uri)))
         .route_layer(from_fn(present))
+}
+
+/// For someone who cuts a page's address short.
+async fn to_overview(uri: Uri) -> Redirect {
+    Redirect::to(Links::from(&uri).root())
 }
 
 /// Shows a browser any error as a page, and puts every answer under the policy.

@@ -110,7 +110,9 @@ fn totals(Visit { links, state, .. }: &Visit, Overview { summary, plan, problems
             @if summary.silent_count > 0 {
                 li { a href=(links.node_list(&scope.with("silent_for", Period::SILENCE))) { (number(summary.silent_count)) " silent" } }
             }
-            @if summary.ignored_count > 0 { li { (number(summary.ignored_count)) " ignored" } }
+            @if summary.ignored_count > 0 {
+                li { a href=(links.node_list(&scope.with("search", "ignored"))) { (number(summary.ignored_count)) " ignored" } }
+            }
             @if !plan.warnings.is_empty() {
                 li { a.attention href="#warnings" { (counted(plan.warnings.len(), "warning")) } }
             }
