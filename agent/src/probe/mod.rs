@@ -20,7 +20,7 @@ use self::gpus::Views;
 use self::identity::Identity;
 use crate::bindings::cuda::CudaView;
 use crate::child::{Children, Failure, Task};
-use crate::survey::{File, Survey, module_mark};
+use crate::survey::{File, Survey};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -35,7 +35,7 @@ pub(crate) struct Options {
 
     /// Read /proc and /sys under this folder, where a container has the host's mounted
     #[arg(long, env = "GPUFLEET_HOST_ROOT", value_name = "DIR", default_value = "/")]
-    host_root: PathBuf,
+    pub(crate) host_root: PathBuf,
 
     /// The files here are an image's: report the host's kernel, driver and GPUs, and nothing of its libraries,
     /// compilers or OS
@@ -76,10 +76,6 @@ impl Prober {
         }
         let deadline = Instant::now() + self.timeout().mul_f32(0.4);
         Survey::take(&self.options.host_root, &self.search_roots, &self.children, deadline)
-    }
-
-    pub(crate) fn module_mark(&self) -> impl PartialEq + use<> {
-        module_mark(&self.options.host_root)
     }
 
     /// `began` is when the survey did. The children run at once, so this takes as long as the slowest: `cuInit`.

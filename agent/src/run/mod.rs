@@ -18,6 +18,7 @@ use self::reporter::Reporter;
 use self::state::StateFile;
 use self::watch::Watcher;
 use crate::probe::{self, Prober};
+use crate::survey::module_mark;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -81,7 +82,7 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     let mut settings = ClientSettings::default();
     (settings.token, settings.ca_cert, settings.proxy) = (options.token, options.ca_cert, options.proxy);
     let client = Client::with_settings(options.server, &settings, Duration::from_secs(15), 2)?;
-    let is_in_container = options.probe.in_container;
+    let (is_in_container, host_root) = (options.probe.in_container, options.probe.host_root.clone());
     ensure!(
         options.id.is_some() || !is_in_container,
         "a container's hostname is not its host's; give the node's name as --id or GPUFLEET_ID"
@@ -89,16 +90,16 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     let id = options.id.map_or_else(short_hostname, Ok)?;
     let mut reporter = Reporter::new(client, id, state_file("key.json"), state_file("receipt.json"));
     let prober = Prober::new(options.probe)?;
-    let first_module = is_in_container.then(|| prober.module_mark());
+    let first_module = is_in_container.then(|| module_mark(&host_root));
     let mut watcher =
         Watcher::new(prober, options.selftest, options.reprobe_after.into(), state_file("probe.json"));
-    let probe = |watcher: &mut Watcher| {
+    let mut probe = || {
         let mut report = watcher.report();
         report.labels.extend(options.label.iter().cloned());
         report
     };
     if options.once {
-        return Ok(reporter.send(&probe(&mut watcher))?);
+        return Ok(reporter.send(&probe())?);
     }
 
     // Nothing is held that needs closing: a report is stored whole or not at all, and probes die with the agent.
@@ -107,11 +108,11 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     }
     loop {
         // A container is given the driver's files and devices only when it starts.
-        if first_module.as_ref().is_some_and(|first| *first != watcher.prober.module_mark()) {
+        if first_module.as_ref().is_some_and(|first| *first != module_mark(&host_root)) {
             tracing::info!("the host's driver has changed; exiting, so that a new container is given it");
             return Ok(());
         }
-        let report = probe(&mut watcher);
+        let report = probe();
         // Jitter keeps hosts that booted together from reporting together.
         let next_probe =
             Instant::now() + Duration::from(options.interval).mul_f64(0.9 + 0.2 * fastrand::f64());

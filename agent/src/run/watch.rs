@@ -45,7 +45,7 @@ impl Probed {
 }
 
 pub(super) struct Watcher {
-    pub(super) prober: Prober,
+    prober: Prober,
     with_selftest: bool,
     reprobe_after: Duration,
     file: StateFile,

@@ -44,7 +44,7 @@ impl KernelView {
 
     /// `root` holds `proc` and `sys`. The files in the driver's folder for each GPU are left alone: reading one
     /// takes the driver's lock, which a wedged GPU holds.
-    pub(crate) fn read(root: &Path) -> Self {
+    pub(super) fn read(root: &Path) -> Self {
         let nvidia = root.join("proc/driver/nvidia");
         let of_driver = entries(&nvidia.join("gpus"));
         let mut pci_gpus: Vec<_> =
