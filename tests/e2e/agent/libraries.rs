@@ -186,9 +186,9 @@ fn a_folder_that_the_agent_cannot_read_is_named() {
 #[test]
 fn a_host_past_the_limits_still_reports_and_says_so() {
     let (server, host) =
-        (Server::start(), Host::with(&[(LIBCUDA, "INIT=0"), ("shared/libnccl.so.2", "NCCL=23207")]));
+        (Server::start(), Host::with(&[(LIBCUDA, "INIT=0"), ("common/libnccl.so.2", "NCCL=23207")]));
     for index in 0..1030 {
-        host.link(&format!("envs/{index}/lib"), "../../shared");
+        host.link(&format!("envs/{index}/lib"), "../../common");
     }
     Outcome::of(host.agent().args([
         "run",
