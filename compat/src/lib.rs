@@ -18,10 +18,14 @@
 mod amd;
 mod census;
 mod check;
+mod code;
 mod fleet;
 mod format;
+#[doc(hidden)]
+pub mod internal;
 mod json;
 mod libraries;
+mod library_names;
 mod load;
 mod matrix;
 mod model;
@@ -46,6 +50,7 @@ pub use check::{
     Binary, BuiltImage, Check, CheckError, CheckQuery, CheckRequest, CheckResult, Compression, Fatbin,
     FatbinRole, Preset, UnusedTarget, Verdict,
 };
+pub use code::Severity;
 pub use fleet::{Fleet, NodeFilter};
 pub use format::{Format, Refusal, Rendered};
 pub use json::{JsonError, from_json};
@@ -62,7 +67,7 @@ pub use plan::{
     Advice, Bar, Build, BuildOutline, Chart, Coverage, Features, Finding, Fit, Group, HostCompilers, Limit,
     Outline, Plan, PlanQuery, PtxChoice, ToolkitRange,
 };
-pub use problems::{ProblemGroup, Problems, Severity};
+pub use problems::{ProblemGroup, Problems};
 pub use search::Found;
 pub use selector::Selector;
 pub use summary::{CapabilityCount, DriverCount, Summary};

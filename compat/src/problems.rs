@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::census::{Census, Cohort, CohortId, NodeSet};
+use crate::code::{Code, Severity, Subject};
 use crate::fleet::Fleet;
 use crate::libraries::{Hazard, hazards};
 use crate::node::{Library, NodeId, Problem, Profile, Stack, Text};
@@ -16,35 +17,10 @@ use crate::selector::Selector;
 use crate::tables::tables;
 use crate::target::Suffix;
 use crate::time::Timestamp;
-use crate::value::keyword_enum;
 
 const MAX_NAMES: usize = 10;
 /// Messages can name one node's own GPUs, and would then be as many as the nodes.
 const MAX_GROUPS_OF_A_CODE: usize = 20;
-
-/// The planner's findings that are about nodes, whatever the query.
-const NODE_FINDINGS: [(&str, Severity); 8] = [
-    ("driver_dropped_device", Severity::Broken),
-    ("driver_predates_device", Severity::Broken),
-    ("tables_contradicted", Severity::Hazard),
-    ("device_unknown", Severity::Notice),
-    ("driver_unknown", Severity::Notice),
-    ("node_ignored", Severity::Notice),
-    ("node_silent", Severity::Notice),
-    ("tables_outdated", Severity::Notice),
-];
-
-keyword_enum! {
-    /// How much a problem matters, worst first.
-    Severity {
-        /// GPUs are unusable.
-        Broken = "broken",
-        /// Some jobs will fail, or give wrong results.
-        Hazard = "hazard",
-        /// Something is unknown or out of date.
-        Notice = "notice",
-    }
-}
 
 /// What needs attention.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -127,7 +103,8 @@ impl Fleet {
 }
 
 fn of_finding(Finding { code, message, fix, nodes }: Finding) -> Option<ProblemGroup> {
-    let (_, severity) = NODE_FINDINGS.into_iter().find(|(listed, _)| *listed == code)?;
+    let known = Code::parse(&code).filter(|known| known.subject() == Subject::Node)?;
+    let severity = known.severity().of_problem()?;
     Some(ProblemGroup { code, severity, message, fix, paths: Vec::new(), environments: Vec::new(), nodes })
 }
 
