@@ -77,7 +77,7 @@ fn two_claimants_are_a_problem_and_both_keep_their_targets() {
     let volta_receipt = volta.put().json();
     server.send("PATCH", "/nodes/n", &json!({"labels": {"pool": "train"}})).json();
     server.sql("UPDATE nodes SET last_seen = now() - interval '1 day'");
-    // Even under the other's UUID, it may not take a capability away.
+    // Even under the other's UUID, it may not remove a capability.
     let hopper = Host::boot(&server, "9.0", "580.178.04", "GPU-a");
     let both = json!(["n", "n:claimant-2"]);
     for _ in 0..2 {

@@ -190,7 +190,7 @@ fn a_cut_database_link() {
             eventually("answers are stale", || {
                 guest.get("/fleet").headers.contains_key("gpufleet-stale").then_some(())
             });
-            link.mend();
+            link.reconnect();
             load.progress();
         }
     });
@@ -263,7 +263,7 @@ fn without_postgres_reads_are_stale_and_writes_wait() {
         late.get(path).is_problem(503, "not_loaded", "try again");
     }
     owner.put("meanwhile", &report("8.0", "580.178.04"));
-    link.mend();
+    link.reconnect();
     for server in [&late, &strict] {
         eventually("it has recovered", || {
             (server.get("/fleet/targets/cmake").text == "80-real;90-real;90-virtual\n").then_some(())
@@ -286,7 +286,7 @@ fn an_outage_does_not_count_as_silence() {
     link.cut(Cut::Reset);
     eventually("a server that could hear it leaves it out", || (planned(&owner) == 0).then_some(()));
     assert_eq!((is_stale(), planned(&guest)), (true, json!(1)));
-    link.mend();
+    link.reconnect();
     eventually("it has recovered", || (!is_stale()).then_some(()));
     assert_eq!(planned(&guest), 1);
 }

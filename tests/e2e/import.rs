@@ -184,26 +184,20 @@ fn kubernetes_nodes_and_slices_are_read_apart_or_together() {
 }
 
 #[test]
-fn slurm_gives_partitions_and_flags_settle_the_rest() {
-    let unsettled =
-        gpufleet("import --dry-run sinfo.txt", "").expect(0, "g01: the capability of \"rtx\" is unknown");
-    let nodes = [
-        "cpu1 partition/short=true",
-        "g01 6x6.0 2x? partition/gpu=true partition/short=true",
-        "g02 4x8.0 partition/gpu=true",
-        "g03 4x8.0 partition/gpu=true",
-        "g04 1x8.0 partition/mig=true",
-        "g05 2x? partition/gpu=true",
-    ];
-    assert_eq!(brief(&unsettled), nodes);
-    assert_eq!(read_text("PARTITION STATE NODELIST GRES\ngpu idle g[02-03] gpu:a100:4\n"), nodes[2..4]);
+fn slurm_gives_partitions_and_flags_give_the_rest() {
+    let outcome = gpufleet("import --dry-run sinfo.txt", "");
+    let nodes = brief(&outcome.expect(0, "g01: the capability of \"rtx\" is unknown"));
+    let short = ["cpu1 partition/short=true", "g01 6x6.0 2x? partition/gpu=true partition/short=true"];
+    let ampere = ["g02 4x8.0 partition/gpu=true", "g03 4x8.0 partition/gpu=true"];
+    let others = ["g04 1x8.0 partition/mig=true", "g05 2x? partition/gpu=true"];
+    assert_eq!(nodes, [short, ampere, others].concat());
+    assert_eq!(read_text("PARTITION STATE NODELIST GRES\ngpu idle g[02-03] gpu:a100:4\n"), ampere);
 
     let targets = "targets --inventory sinfo.txt --format cmake --selector partition/gpu";
     gpufleet(targets, "").expect(1, "the driver is unknown");
-    let settled =
-        gpufleet(&format!("{targets} --gpu RTX=7.5 --gpu gpu=9 --driver 550.54.15 --gpu l4=8.9"), "");
-    let settled = settled.expect(0, "--gpu l4 settles no GPU");
-    assert_eq!(settled.stdout, "60-real;75-real;80-real;90-real;90-virtual\n");
+    let known = gpufleet(&format!("{targets} --gpu RTX=7.5 --gpu gpu=9 --driver 550.54.15 --gpu l4=8.9"), "");
+    let known = known.expect(0, "--gpu l4 settles no GPU");
+    assert_eq!(known.stdout, "60-real;75-real;80-real;90-real;90-virtual\n");
     assert_eq!(
         read("gpu-01.csv --driver 580.65.06 --arch arm64 --label a=b"),
         ["gpu-01 1x8.0 1x8.6 535.183.01 aarch64 a=b"]

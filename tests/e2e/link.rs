@@ -60,7 +60,7 @@ impl Link {
         self.state.cuts.fetch_add(1, SeqCst);
     }
 
-    pub(crate) fn mend(&self) {
+    pub(crate) fn reconnect(&self) {
         self.state.cuts.fetch_add(1, SeqCst);
         self.state.is_cut.store(false, SeqCst);
     }

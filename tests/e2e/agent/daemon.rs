@@ -91,7 +91,7 @@ fn it_probes_and_tests_again_only_when_the_host_changes() {
 }
 
 #[test]
-fn a_fault_that_mends_without_a_changed_file_is_noticed() {
+fn a_fault_that_ends_without_a_changed_file_is_noticed() {
     let (server, host) = (Server::start(), Host::with(&[(LIBCUDA, "INIT=0"), (NVML, "GPUS=2")]));
     let mut agent = host.agent();
     agent

@@ -13,6 +13,12 @@ fn rows(list: &Value, fields: &[&str]) -> Vec<String> {
     list.as_array().unwrap().iter().map(row).collect()
 }
 
+/// Reports the host as `n`, with the environments under `envs`.
+fn report_environments(host: &Host, server: &Server) -> Outcome {
+    let arguments = ["run", "--once", "--id", "n", "--search", "envs", "--server", &server.url];
+    Outcome::of(host.agent().args(arguments))
+}
+
 #[test]
 fn libraries_are_the_loaders_pick_and_one_crash_costs_nothing_else() {
     let host = Host::with(&[
@@ -190,17 +196,7 @@ fn a_host_past_the_limits_still_reports_and_says_so() {
     for index in 0..1030 {
         host.link(&format!("envs/{index}/lib"), "../../common");
     }
-    Outcome::of(host.agent().args([
-        "run",
-        "--once",
-        "--id",
-        "n",
-        "--search",
-        "envs",
-        "--server",
-        &server.url,
-    ]))
-    .expect(0, "library_limit_reached");
+    report_environments(&host, &server).expect(0, "library_limit_reached");
     assert_eq!(server.get("/nodes/n").json()["libraries"].as_array().unwrap().len(), 1024);
 }
 
@@ -213,17 +209,7 @@ fn a_shadowed_wheel_shows_in_the_fleets_floors_and_problems() {
         (&format!("{SITE}/nvidia/cusparse/lib/libcusparse.so.12"), "CUSPARSE=0"),
     ]);
     let mut server = Server::start();
-    Outcome::of(host.agent().args([
-        "run",
-        "--once",
-        "--id",
-        "n",
-        "--search",
-        "envs",
-        "--server",
-        &server.url,
-    ]))
-    .expect(0, "");
+    report_environments(&host, &server).expect(0, "");
     let (venv, shadow) = (host.path("envs/venv"), host.path("first/libnvJitLink.so.12"));
     let ask = |server: &Server, arguments: &[&str]| {
         Outcome::of(command("gpufleet").env("GPUFLEET_SERVER", &server.url).args(arguments))
