@@ -1,16 +1,9 @@
 //! `gpufleet check` and `POST /fleet/check`.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Server, column, command, read_json, report, scratch, with};
+use crate::harness::{Outcome, Server, column, gpufleet, read_json, report, scratch, with};
 use crate::inspect::{fixture, fixtures, zip};
-
-/// `line` is split at spaces.
-fn gpufleet(folder: &Path, line: &str) -> Outcome {
-    Outcome::of(command("gpufleet").current_dir(folder).args(line.split(' ')))
-}
 
 /// Runs a check on `nodes`, in a folder with these files.
 fn check(nodes: &Value, files: &[(&str, &[u8])], flags: &str) -> Outcome {

@@ -2,17 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use serde_json::json;
 
-use crate::harness::{Outcome, Server, column, command, read_json, report, repository, scratch, with};
-
-/// `line` is split at spaces.
-fn gpufleet(folder: &Path, line: &str) -> Outcome {
-    Outcome::of(command("gpufleet").current_dir(folder).args(line.split(' ')))
-}
+use crate::harness::{
+    Outcome, Server, column, command, gpufleet, read_json, report, repository, scratch, with, write_script,
+};
 
 fn on_example(line: &str) -> Outcome {
     gpufleet(repository(), &format!("{line} --inventory examples/fleet.json"))
@@ -108,7 +103,6 @@ fn a_lock_holds_until_the_fleet_needs_another_build() {
     run("--locked").expect(2, "--lock gpufleet.lock");
     run("--lock gpufleet.lock --toolkit 13.0").expect(1, "not written");
     run("--lock gpufleet.lock").expect(0, "");
-    assert_eq!(read_json(&lock), read_json("tests/fixtures/v1.lock"));
     let written = std::fs::read(&lock).unwrap();
 
     assert_eq!(
@@ -168,10 +162,7 @@ fn toolkit_auto_asks_nvcc() {
         Outcome::of(command("gpufleet").current_dir(repository()).env("CUDACXX", &nvcc).args(arguments))
     };
     auto().expect(2, "found no nvcc");
-    // Written by a child: a file that this process had open for writing could be "busy" when it is run.
-    let script = "#!/bin/sh\necho 'Cuda compilation tools, release 12.6, V12.6.85'";
-    Outcome::of(std::process::Command::new("sh").args(["-c", "echo \"$1\" > \"$0\""]).arg(&nvcc).arg(script));
-    std::fs::set_permissions(&nvcc, PermissionsExt::from_mode(0o755)).unwrap();
+    write_script(&nvcc, "echo 'Cuda compilation tools, release 12.6, V12.6.85'");
     assert_eq!(auto().expect(0, "is CUDA 12.6").json()["builds"][0]["toolkit"], "12.6");
 }
 

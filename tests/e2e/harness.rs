@@ -21,24 +21,63 @@ pub(crate) fn read_json(path: impl AsRef<Path>) -> Value {
     serde_json::from_slice(&std::fs::read(repository().join(path)).unwrap()).unwrap()
 }
 
-/// A binary of the workspace, free of the caller's settings.
-pub(crate) fn command(name: &str) -> Command {
-    // Cargo builds no other package's binaries for a test. With `--tests` this reuses the libraries just built.
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--workspace", "--bins", "--tests"]).current_dir(repository());
-        // Build scripts watch these, which cargo sets for a test and not for itself.
-        for (name, _) in
-            std::env::vars().filter(|(n, _)| n.starts_with("CARGO_PKG_") || n.starts_with("CARGO_MANIFEST_"))
-        {
+/// A folder that holds the three programs.
+#[derive(Clone)]
+pub(crate) struct Programs(PathBuf);
+
+impl Programs {
+    /// Those of this checkout.
+    pub(crate) fn current() -> Self {
+        static FOLDER: LazyLock<PathBuf> = LazyLock::new(build_programs);
+        Self(FOLDER.clone())
+    }
+
+    /// Those of an earlier release, which the caller of the tests has built.
+    pub(crate) fn released() -> Self {
+        let Some(folder) = std::env::var_os("GPUFLEET_RELEASED_BIN") else {
+            panic!("set GPUFLEET_RELEASED_BIN to the folder of a release's binaries");
+        };
+        // Tests run in tests/, and their caller thinks from the repository's root.
+        Self(repository().join(folder))
+    }
+
+    /// One of the programs, free of the caller's settings.
+    pub(crate) fn command(&self, name: &str) -> Command {
+        let mut command = Command::new(self.0.join(name));
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+    }
+}
+
+/// Cargo builds no other package's binaries for a test. With `--tests` this reuses the libraries just built.
+fn build_programs() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--quiet", "--workspace", "--bins", "--tests"]).current_dir(repository());
+    // Build scripts watch these, which cargo sets for a test and not for itself.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
             cargo.env_remove(name);
         }
-        assert!(cargo.status().unwrap().success());
-        Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug")
-    });
-    let mut command = Command::new(FOLDER.join(name));
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command
+    }
+    assert!(cargo.status().unwrap().success());
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug")
+}
+
+/// A program of this checkout, free of the caller's settings.
+pub(crate) fn command(name: &str) -> Command {
+    Programs::current().command(name)
+}
+
+/// Runs this checkout's command in `folder`. `line` is split at spaces.
+pub(crate) fn gpufleet(folder: &Path, line: &str) -> Outcome {
+    Outcome::of(command("gpufleet").current_dir(folder).args(line.split(' ')))
+}
+
+/// A child writes it: a file that this process had open for writing could be "busy" when it is run.
+pub(crate) fn write_script(path: &Path, body: &str) {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#]).arg(path).arg(body);
+    Outcome::of(&mut shell).expect(0, "");
 }
 
 /// Under /tmp, so that Postgres can enter it when the tests run as root.
@@ -148,6 +187,7 @@ pub(crate) struct Server {
     pub(crate) process: Process,
     pub(crate) url: String,
     pub(crate) data: TempDir,
+    programs: Programs,
     http: Client,
     /// What requests bear, unless they say otherwise.
     token: Option<&'static str>,
@@ -159,31 +199,38 @@ impl Server {
     }
 
     pub(crate) fn with(arguments: &[&str]) -> Self {
+        Self::of(Programs::current(), arguments)
+    }
+
+    fn of(programs: Programs, arguments: &[&str]) -> Self {
         let data = scratch();
-        let (process, url) = launch(data.path(), arguments);
-        Self {
-            process,
-            url,
-            data,
-            token: None,
-            http: Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
-        }
+        let (process, url) = launch(&programs, data.path(), arguments);
+        let http = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        Self { process, url, data, programs, http, token: None }
     }
 
     pub(crate) fn with_tokens(arguments: &[&str]) -> Self {
-        let mut server = Self::with(&[&["--admin-token", ADMIN], arguments].concat());
+        Self::with_tokens_of(Programs::current(), arguments)
+    }
+
+    pub(crate) fn with_tokens_of(programs: Programs, arguments: &[&str]) -> Self {
+        let mut server = Self::of(programs, &[&["--admin-token", ADMIN], arguments].concat());
         server.token = Some(ADMIN);
         server
     }
 
     /// On the same data, once the process has ended.
     pub(crate) fn restart(&mut self, arguments: &[&str]) {
-        (self.process, self.url) = launch(self.data.path(), arguments);
+        (self.process, self.url) = launch(&self.programs, self.data.path(), arguments);
     }
 
     /// Another server's way to this one's private Postgres.
     pub(crate) fn database_url(&self) -> String {
-        format!("postgres:///postgres?user=gpufleet&host={}/postgres", self.data.path().display())
+        self.url_of_database("postgres")
+    }
+
+    pub(crate) fn url_of_database(&self, name: &str) -> String {
+        format!("postgres:///{name}?user=gpufleet&host={}/postgres", self.data.path().display())
     }
 
     /// Runs SQL in the private Postgres, and returns the rows.
@@ -195,7 +242,7 @@ impl Server {
         self.request_as(self.token.unwrap_or_default(), method, path)
     }
 
-    fn request_as(&self, token: &str, method: &str, path: &str) -> RequestBuilder {
+    pub(crate) fn request_as(&self, token: &str, method: &str, path: &str) -> RequestBuilder {
         let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
         if token.is_empty() { request } else { request.bearer_auth(token) }
     }
@@ -243,9 +290,9 @@ pub(crate) fn sql(url: &str, statements: &str) -> String {
     Outcome::of(&mut psql).expect(0, "").stdout.trim().to_owned()
 }
 
-fn launch(data: &Path, arguments: &[&str]) -> (Process, String) {
+fn launch(programs: &Programs, data: &Path, arguments: &[&str]) -> (Process, String) {
     let log = data.join("server.log");
-    let mut server = command("gpufleet-server");
+    let mut server = programs.command("gpufleet-server");
     server.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(data).args(arguments);
     let mut process = Process(server.stderr(File::create(&log).unwrap()).spawn().unwrap());
     let url = eventually("the server listens", || {

@@ -14,10 +14,11 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{Outcome, column, command, repository, scratch};
+use crate::harness::{Outcome, Programs, column, repository, scratch};
 
-const LIBCUDA: &str = "lib/libcuda.so.1";
-const NVML: &str = "lib/libnvidia-ml.so.1";
+pub(crate) const LIBCUDA: &str = "lib/libcuda.so.1";
+pub(crate) const NVML: &str = "lib/libnvidia-ml.so.1";
+const UNAME: &str = "preload/uname.so";
 
 /// Its folders `first` and `lib` are on the library path, and `bin` on `PATH`.
 pub(crate) struct Host(TempDir);
@@ -25,7 +26,11 @@ pub(crate) struct Host(TempDir);
 impl Host {
     /// Each library is its path under the host, and the macros that say what it is.
     pub(crate) fn with(libraries: &[(&str, &str)]) -> Self {
-        let host = Self(scratch());
+        Self::in_folder(scratch(), libraries)
+    }
+
+    pub(crate) fn in_folder(folder: TempDir, libraries: &[(&str, &str)]) -> Self {
+        let host = Self(folder);
         // An empty library hides any real NVML of the machine that runs the tests.
         let no_nvml = libraries.iter().all(|(path, _)| *path != NVML).then_some((NVML, ""));
         for (path, macros) in libraries.iter().chain(&no_nvml) {
@@ -48,6 +53,7 @@ impl Host {
         let source = match path {
             _ if macros.contains("INIT=") => "cuda.c",
             NVML => "nvml.c",
+            UNAME => "uname.c",
             _ => "library.c",
         };
         let mut cc = Command::new("cc");
@@ -57,12 +63,12 @@ impl Host {
         std::fs::rename(self.path("new"), self.place(path)).unwrap();
     }
 
-    fn write(&self, path: &str, text: &str) -> &Self {
+    pub(crate) fn write(&self, path: &str, text: &str) -> &Self {
         std::fs::write(self.place(path), text).unwrap();
         self
     }
 
-    fn link(&self, path: &str, target: impl AsRef<Path>) -> &Self {
+    pub(crate) fn link(&self, path: &str, target: impl AsRef<Path>) -> &Self {
         std::os::unix::fs::symlink(target, self.place(path)).unwrap();
         self
     }
@@ -72,7 +78,7 @@ impl Host {
     }
 
     /// Loads NVIDIA's kernel module, and puts `gpus` on the bus.
-    fn boot(self, version: &str, gpus: u8) -> Self {
+    pub(crate) fn boot(self, version: &str, gpus: u8) -> Self {
         self.write(
             "proc/driver/nvidia/version",
             &format!("NVRM version: NVIDIA UNIX x86_64 Kernel Module  {version}  Sun"),
@@ -87,8 +93,21 @@ impl Host {
         }
     }
 
+    /// Hides the name, the kernel and the processor of the machine that runs the tests.
+    pub(crate) fn named(self, hostname: &str) -> Self {
+        self.install(UNAME, &format!("HOSTNAME=\"{hostname}\""));
+        self
+    }
+
     pub(crate) fn agent(&self) -> Command {
-        let mut agent = command("gpufleet-agent");
+        self.agent_of(&Programs::current())
+    }
+
+    pub(crate) fn agent_of(&self, programs: &Programs) -> Command {
+        let mut agent = programs.command("gpufleet-agent");
+        if self.path(UNAME).exists() {
+            agent.env("LD_PRELOAD", self.path(UNAME));
+        }
         let folders = std::env::join_paths([self.path("first"), self.path("lib")]).unwrap();
         agent
             .env("LD_LIBRARY_PATH", folders)
@@ -135,7 +154,7 @@ fn codes(report: &Value) -> Value {
     column(&report["problems"], "code")
 }
 
-/// Asserts that the first problem's message and mend together hold each of `words`.
+/// Asserts that the first problem's message and fix together hold each of `words`.
 #[track_caller]
 fn says(report: &Value, words: &[&str]) {
     let text = format!("{} {}", report["problems"][0]["message"], report["problems"][0]["fix"]);
