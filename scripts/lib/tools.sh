@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs pinned tools from PyPI, conda-forge and npm into a cache outside the checkout.
+# Installs pinned tools from PyPI, conda-forge, npm and crates.io into a cache outside the checkout.
 
 source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
 tools=${GPUFLEET_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/gpufleet/tools}
@@ -44,6 +44,12 @@ from_conda_forge() {
 # With the Node.js of `provide ci` if that came first, and otherwise the machine's.
 from_npm() {
   PATH=$tools/ci/bin:$PATH npm install --silent --no-audit --no-fund --prefix "$1" "${@:2}"
+}
+
+# Not optimised: these tools run for seconds, and the optimiser would take many minutes.
+from_crates_io() {
+  CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16 \
+    PATH=$1/bin:$PATH cargo install --quiet --locked --root "$@"
 }
 
 # Exports CHROMIUM, and provides the Python that drives it.
