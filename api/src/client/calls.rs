@@ -6,11 +6,12 @@ use gpufleet_compat::{
 };
 use reqwest::{Method, StatusCode};
 
-use super::{Client, ClientError};
-use crate::{
-    Enrolment, Heartbeat, Imported, LabelPatch, NewToken, NodeHistory, NodeKey, NodePage, PlanHistory, Prune,
-    Pruned, Receipt, Sequence, Token, TokenList,
-};
+use super::error::ClientError;
+use super::transport::Client;
+use crate::access::{Enrolment, NewToken, NodeKey, Token, TokenList};
+use crate::history::{NodeHistory, PlanHistory};
+use crate::messages::{Heartbeat, Imported, LabelPatch, NodePage, Prune, Pruned, Receipt};
+use crate::sequence::Sequence;
 
 impl Client {
     /// Creates a token. A repeated call leaves one whose secret nobody has.
@@ -65,11 +66,12 @@ impl Client {
     /// Says that the node is unchanged since `receipt`. False if the server wants the report again.
     pub fn heartbeat(&self, id: &NodeId, receipt: &Receipt) -> Result<bool, ClientError> {
         let heartbeat = Heartbeat { digest: receipt.digest.clone() };
-        match self
-            .call(Method::POST, &["nodes", id.as_str(), "heartbeat"], |request| request.json(&heartbeat))
-        {
+        let path = ["nodes", id.as_str(), "heartbeat"];
+        let result = self.call(Method::POST, &path, |request| request.json(&heartbeat));
+        match result {
+            Ok(()) => Ok(true),
             Err(ClientError::Refused(problem)) if problem.status == StatusCode::CONFLICT => Ok(false),
-            outcome => outcome.map(|()| true),
+            Err(error) => Err(error),
         }
     }
 
