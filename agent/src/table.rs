@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use gpufleet_compat::{Device, Library, Problem, Report, Text};
+use gpufleet_compat::{Device, Library, LibraryCopy, Problem, Report, SelfTest, Text};
 use itertools::Itertools;
 
-fn known(value: Option<impl Display>) -> String {
+fn or_unknown(value: Option<impl Display>) -> String {
     value.map_or_else(|| "unknown".to_owned(), |value| value.to_string())
 }
 
@@ -20,40 +20,35 @@ fn printable(text: &str) -> String {
 }
 
 pub(crate) fn sentence(problem: &Problem) -> String {
-    let fix = or_nothing(problem.fix.as_ref().map(|fix| format!(" {fix}.")));
-    printable(&format!("{}.{fix} ({})", problem.message.as_str().trim_end_matches('.'), problem.code))
+    let message = problem.message.as_str().trim_end_matches('.');
+    let fix = problem.fix.as_ref().map(|fix| format!(" {fix}.")).unwrap_or_default();
+    printable(&format!("{message}.{fix} ({})", problem.code))
 }
 
 fn aligned(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
     let mut writer = tabwriter::TabWriter::new(Vec::new());
     for row in rows {
-        writeln!(writer, "{}", row.iter().map(|cell| printable(cell)).join("\t"))?;
+        let line = row.iter().map(|cell| printable(cell)).join("\t");
+        writeln!(writer, "{line}")?;
     }
-    Ok(String::from_utf8(writer.into_inner()?)?
-        .lines()
-        .map(|line| format!("{}\n", line.trim_end()))
-        .collect())
+    let padded = String::from_utf8(writer.into_inner()?)?;
+    Ok(padded.lines().map(|line| format!("{}\n", line.trim_end())).collect())
 }
 
 pub(crate) fn render(report: &Report) -> anyhow::Result<String> {
     let mut sections = vec![aligned(overview(report))?];
-    let libraries = report.libraries.as_deref().unwrap_or_default();
-    let environments =
-        libraries.iter().map(|l| &l.environment).chain(report.compilers.iter().map(|c| &c.environment));
-    for environment in environments.unique().sorted_by_key(|name| name.as_str() != "system") {
-        sections.push(software(report, environment)?);
+    for environment in environments(report) {
+        sections.push(software_section(report, environment)?);
     }
     for (index, device) in report.devices.iter().enumerate() {
-        let Some(result) = &device.selftest else { continue };
-        let rows = result.steps.iter().map(|step| {
-            let about = [&step.path, &step.detail].into_iter().flatten().join(": ");
-            vec![format!("  {}", step.name), step.outcome.to_string(), about]
-        });
-        sections.push(format!("self-test of gpu {index}\n{}", aligned(rows)?));
+        if let Some(result) = &device.selftest {
+            sections.push(selftest_section(index, result)?);
+        }
     }
     if !report.problems.is_empty() {
-        let lines = report.problems.iter().map(|problem| format!("  {}\n", sentence(problem)));
-        sections.push(format!("problems\n{}", lines.collect::<String>()));
+        let lines: String =
+            report.problems.iter().map(|problem| format!("  {}\n", sentence(problem))).collect();
+        sections.push(format!("problems\n{lines}"));
     }
     Ok(sections.join("\n"))
 }
@@ -61,77 +56,89 @@ pub(crate) fn render(report: &Report) -> anyhow::Result<String> {
 fn overview(report: &Report) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
     if let Some(host) = &report.host {
-        let (name, os) = (known(host.hostname.as_ref()), known(host.os.as_ref()));
+        let name = or_unknown(host.hostname.as_ref());
+        let os = or_unknown(host.os.as_ref());
         rows.push(vec!["host".into(), format!("{name}, {}, {os}", report.host_arch())]);
     }
     if let Some(driver) = &report.driver {
-        let level = known(report.cuda_driver().map(|driver| driver.level()));
-        rows.push(vec![
-            "driver".into(),
-            format!("{}, provides CUDA {level}", known(driver.version.as_ref())),
-        ]);
-        rows.extend(driver.libcuda_path.iter().map(|path| vec!["libcuda".into(), path.to_string()]));
+        let version = or_unknown(driver.version.as_ref());
+        let level = or_unknown(report.cuda_driver().map(|driver| driver.level()));
+        rows.push(vec!["driver".into(), format!("{version}, provides CUDA {level}")]);
+        if let Some(path) = &driver.libcuda_path {
+            rows.push(vec!["libcuda".into(), path.to_string()]);
+        }
     }
-    rows.extend(
-        report.devices.iter().enumerate().map(|(index, gpu)| vec![format!("gpu {index}"), describe(gpu)]),
-    );
+    for (index, gpu) in report.devices.iter().enumerate() {
+        rows.push(vec![format!("gpu {index}"), describe_gpu(gpu)]);
+    }
     rows
 }
 
-fn describe(gpu: &Device) -> String {
-    let facts = [
-        Some(known(gpu.name.as_ref().or(gpu.pci_id.as_ref()))),
-        Some(format!("capability {}", known(gpu.capability.as_ref()))),
-        gpu.memory_mib.map(|mib| format!("{mib} MiB")),
-        (gpu.mig_enabled == Some(true)).then(|| format!("MIG instances: {}", gpu.mig_instances.len())),
-        gpu.vgpu.then(|| "vGPU".into()),
-    ];
-    facts.into_iter().flatten().join(", ")
+fn describe_gpu(gpu: &Device) -> String {
+    let name = or_unknown(gpu.name.as_ref().or(gpu.pci_id.as_ref()));
+    let capability = or_unknown(gpu.capability.as_ref());
+    let mut facts = vec![name, format!("capability {capability}")];
+    if let Some(mib) = gpu.memory_mib {
+        facts.push(format!("{mib} MiB"));
+    }
+    if gpu.mig_enabled == Some(true) {
+        facts.push(format!("MIG instances: {}", gpu.mig_instances.len()));
+    }
+    if gpu.vgpu {
+        facts.push("vGPU".into());
+    }
+    facts.join(", ")
 }
 
-fn software(report: &Report, environment: &Text) -> anyhow::Result<String> {
-    // The heading has the environment's folder already.
-    let prefix = format!("{environment}/");
-    let short = |path: Option<&Text>| {
-        known(path.map(|path| path.as_str().strip_prefix(&prefix).unwrap_or(path.as_str())))
-    };
+/// The system first.
+fn environments(report: &Report) -> impl Iterator<Item = &Text> {
+    let of_libraries = report.libraries.iter().flatten().map(|library| &library.environment);
+    let of_compilers = report.compilers.iter().map(|compiler| &compiler.environment);
+    of_libraries.chain(of_compilers).unique().sorted_by_key(|name| name.as_str() != "system")
+}
+
+fn software_section(report: &Report, environment: &Text) -> anyhow::Result<String> {
+    let libraries = report.libraries.iter().flatten().filter(|library| library.environment == *environment);
+    let compilers = report.compilers.iter().filter(|compiler| compiler.environment == *environment);
     let mut rows = vec![["  name", "version", "headers", "path"].map(String::from).to_vec()];
-    for library in report.libraries.iter().flatten().filter(|library| library.environment == *environment) {
+    for library in libraries {
         let headers = or_nothing(library.header_version.as_ref());
-        rows.push(vec![
-            format!("  {}", library.name),
-            version(library),
-            headers,
-            short(library.path.as_ref()),
-        ]);
-        let hidden = library.shadows.iter().map(|copy| ("shadows", copy));
-        rows.extend(hidden.chain(library.shadowed_by.iter().map(|copy| ("shadowed by", copy))).map(
-            |(relation, copy)| {
-                vec![
-                    format!("    {relation}"),
-                    known(copy.version.as_ref()),
-                    String::new(),
-                    copy.path.to_string(),
-                ]
-            },
-        ));
+        let path = short_path(library.path.as_ref(), environment);
+        rows.push(vec![format!("  {}", library.name), version(library), headers, path]);
+        rows.extend(library.shadows.iter().map(|copy| copy_row("shadows", copy)));
+        rows.extend(library.shadowed_by.iter().map(|copy| copy_row("shadowed by", copy)));
     }
-    for compiler in report.compilers.iter().filter(|compiler| compiler.environment == *environment) {
-        let version = known(compiler.version.as_ref());
-        rows.push(vec![
-            format!("  {}", compiler.name),
-            version,
-            String::new(),
-            short(compiler.path.as_ref()),
-        ]);
+    for compiler in compilers {
+        let version = or_unknown(compiler.version.as_ref());
+        let path = short_path(compiler.path.as_ref(), environment);
+        rows.push(vec![format!("  {}", compiler.name), version, String::new(), path]);
     }
     Ok(format!("environment {}\n{}", printable(environment.as_str()), aligned(rows)?))
+}
+
+/// The heading has the environment's folder already.
+fn short_path(path: Option<&Text>, environment: &Text) -> String {
+    let path = or_unknown(path);
+    let prefix = format!("{environment}/");
+    path.strip_prefix(&prefix).unwrap_or(&path).to_owned()
+}
+
+fn copy_row(relation: &str, copy: &LibraryCopy) -> Vec<String> {
+    vec![format!("    {relation}"), or_unknown(copy.version.as_ref()), String::new(), copy.path.to_string()]
+}
+
+fn selftest_section(gpu_index: usize, result: &SelfTest) -> anyhow::Result<String> {
+    let rows = result.steps.iter().map(|step| {
+        let about = step.path.iter().chain(&step.detail).join(": ");
+        vec![format!("  {}", step.name), step.outcome.to_string(), about]
+    });
+    Ok(format!("self-test of gpu {gpu_index}\n{}", aligned(rows)?))
 }
 
 fn version(library: &Library) -> String {
     match (&library.version, &library.version_source) {
         (Some(version), Some(source)) => format!("{version} (by {})", source.as_str().replace('_', " ")),
         (Some(version), None) => version.to_string(),
-        (None, _) => known(library.version_code.map(|code| format!("API {code}"))),
+        (None, _) => or_unknown(library.version_code.map(|code| format!("API {code}"))),
     }
 }

@@ -9,7 +9,7 @@ use cudarc::driver::sys::{self, CUdevice};
 use gpufleet_compat::{Capability, CudaLevel, Device, GpuCapability, Text, Vendor};
 use serde::{Deserialize, Serialize};
 
-use super::{Loaded, call};
+use super::loaded::{LoadedLibrary, call};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CudaView {
@@ -20,7 +20,7 @@ pub(crate) struct CudaView {
 
 /// cudarc finds libcuda by name, so the caller must have made `libcuda.so` resolve to `path` or to nothing.
 pub(crate) fn probe(path: &Path) -> Result<CudaView, String> {
-    let library = Loaded::open(path)?;
+    let library = LoadedLibrary::open(path)?;
     // These two are called directly: a broken driver answers with codes that cudarc's enum lacks, and such a value
     // is undefined behaviour.
     let mut code: c_int = 0;
@@ -33,12 +33,12 @@ pub(crate) fn probe(path: &Path) -> Result<CudaView, String> {
 }
 
 pub(crate) fn init_result(path: &Path) -> Result<u32, String> {
-    let library = Loaded::open(path)?;
+    let library = LoadedLibrary::open(path)?;
     // SAFETY: the type is that of cuda.h.
     unsafe { call!(library, "cuInit", 0 => c_uint) }
 }
 
-fn devices(library: Loaded) -> Result<Vec<Device>, String> {
+fn devices(library: LoadedLibrary) -> Result<Vec<Device>, String> {
     // cudarc panics on a missing symbol, so each is looked up first.
     let needed =
         ["cuDeviceGetCount", "cuDeviceGet", "cuDeviceGetName", "cuDeviceGetAttribute", "cuDeviceTotalMem_v2"];
@@ -47,53 +47,63 @@ fn devices(library: Loaded) -> Result<Vec<Device>, String> {
     }
     let count =
         device::get_count().map_err(|error| format!("cuDeviceGetCount returned {}", error.0 as u32))?;
-    let handles = (0..count).map(|ordinal| {
-        device::get(ordinal).map_err(|error| format!("cuDeviceGet returned {}", error.0 as u32))
-    });
-    handles.map(|handle| Ok(describe(library, handle?))).collect()
+    let mut devices = Vec::new();
+    for ordinal in 0..count {
+        let handle =
+            device::get(ordinal).map_err(|error| format!("cuDeviceGet returned {}", error.0 as u32))?;
+        devices.push(describe(library, handle));
+    }
+    Ok(devices)
 }
 
-fn describe(library: Loaded, handle: CUdevice) -> Device {
-    // SAFETY: `handle` came from cuDeviceGet.
-    let read =
-        |which: CUdevice_attribute| u32::try_from(unsafe { device::get_attribute(handle, which) }.ok()?).ok();
-    let three = |[a, b, c]: [CUdevice_attribute; 3]| Some([read(a)?, read(b)?, read(c)?]);
-    let version = read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
-        .zip(read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+fn describe(library: LoadedLibrary, handle: CUdevice) -> Device {
+    let read = |which: CUdevice_attribute| {
+        // SAFETY: `handle` came from cuDeviceGet.
+        let value = unsafe { device::get_attribute(handle, which) }.ok()?;
+        u32::try_from(value).ok()
+    };
+    let read_three = |[a, b, c]: [CUdevice_attribute; 3]| Some([read(a)?, read(b)?, read(c)?]);
+    let major = read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    let minor = read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    let capability = major.zip(minor).and_then(|(major, minor)| Capability::new(major, minor));
 
     let mut gpu = Device::default();
     gpu.vendor = Some(Vendor::Nvidia);
     gpu.name = device::get_name(handle).ok().map(|name| Text::lossy(&name));
-    gpu.capability =
-        version.and_then(|(major, minor)| Capability::new(major, minor)).map(GpuCapability::Nvidia);
+    gpu.capability = capability.map(GpuCapability::Nvidia);
     // Drivers before CUDA 9.2 have no UUIDs.
-    gpu.uuid =
-        library.has("cuDeviceGetUuid").then(|| device::get_uuid(handle).ok()).flatten().map(spell_uuid);
-    gpu.pci_address = three([
+    if library.has("cuDeviceGetUuid") {
+        gpu.uuid = device::get_uuid(handle).ok().map(uuid_text);
+    }
+    let location = read_three([
         CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
         CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
         CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
-    ])
-    .map(|[domain, bus, slot]| Text::lossy(&format!("{domain:04x}:{bus:02x}:{slot:02x}.0")));
+    ]);
+    gpu.pci_address =
+        location.map(|[domain, bus, slot]| Text::lossy(&format!("{domain:04x}:{bus:02x}:{slot:02x}.0")));
     // SAFETY: `handle` came from cuDeviceGet.
-    gpu.memory_mib =
-        unsafe { device::total_mem(handle) }.ok().and_then(|bytes| u32::try_from(bytes >> 20).ok());
+    let memory_bytes = unsafe { device::total_mem(handle) }.ok();
+    gpu.memory_mib = memory_bytes.and_then(|bytes| u32::try_from(bytes >> 20).ok());
     gpu.multiprocessors = read(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     gpu.max_threads_per_multiprocessor = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
     gpu.max_threads_per_block = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-    gpu.max_grid = three([
+    gpu.max_grid = read_three([
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X,
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z,
     ]);
     gpu.warp_size = read(CU_DEVICE_ATTRIBUTE_WARP_SIZE);
     // Before Volta there is nothing to opt into, and the first figure may be 0.
-    gpu.max_shared_memory_per_block = read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
-        .max(read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK));
+    let with_opt_in = read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    let by_default = read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+    gpu.max_shared_memory_per_block = with_opt_in.max(by_default);
     gpu.integrated = read(CU_DEVICE_ATTRIBUTE_INTEGRATED).map(|flag| flag != 0);
     gpu
 }
 
-fn spell_uuid(uuid: sys::CUuuid) -> Text {
-    Text::lossy(&format!("GPU-{}", uuid::Uuid::from_bytes(uuid.bytes.map(|byte| byte.to_ne_bytes()[0]))))
+fn uuid_text(uuid: sys::CUuuid) -> Text {
+    // `c_char` is signed on some processors only.
+    let bytes = uuid.bytes.map(|byte| byte.to_ne_bytes()[0]);
+    Text::lossy(&format!("GPU-{}", uuid::Uuid::from_bytes(bytes)))
 }

@@ -1,43 +1,18 @@
 //! Asks each library for its version.
 
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::{c_int, c_void};
 use std::path::Path;
 
-use gpufleet_compat::{LibraryVersion, Target};
-use itertools::Itertools;
+use gpufleet_compat::Target;
+use gpufleet_compat::internal::ReportedLibrary;
 use serde::{Deserialize, Serialize};
 
-use super::rtc::{Flavour, Rtc};
-use super::{Loaded, checked};
-use crate::kind::Kind;
-
-#[derive(Clone, Default, Hash, Serialize, Deserialize)]
-pub(crate) struct Version {
-    pub(crate) dotted: Option<LibraryVersion>,
-    pub(crate) code: Option<u32>,
-}
-
-impl Version {
-    pub(crate) fn new(parts: &[u32], code: Option<u32>) -> Self {
-        Self { dotted: parts.iter().join(".").parse().ok(), code }
-    }
-
-    /// For the libraries that have only an integer.
-    pub(crate) fn from_code(kind: Kind, code: u32) -> Self {
-        let parts = match (kind, code) {
-            (Kind::Cudart, _) => vec![code / 1000, code % 1000 / 10],
-            (Kind::Hip | Kind::Hiprtc, _) => vec![code / 10_000_000, code / 100_000 % 100, code % 100_000],
-            (_, 10_000..) => vec![code / 10_000, code / 100 % 100, code % 100],
-            // Before 13 the integer is a counter that several releases share.
-            (Kind::Cupti, _) => Vec::new(),
-            _ => vec![code / 1000, code / 100 % 10, code % 100],
-        };
-        Self::new(&parts, Some(code))
-    }
-}
+use super::loaded::{LoadedLibrary, checked, read_integer, read_major_and_minor};
+use super::rtc::{Rtc, RtcError, RtcFlavour};
+use super::version::Version;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Reading {
+pub(crate) enum VersionReply {
     /// With the targets that it can name, if it is NVRTC.
     Told(Version, Vec<Target>),
     /// It loads but does not tell, as some do without a driver.
@@ -45,50 +20,50 @@ pub(crate) enum Reading {
     Unloadable(String),
 }
 
-pub(crate) fn probe(kind: Kind, path: &Path) -> Reading {
-    let library = match Loaded::open(path) {
+pub(crate) fn probe(id: ReportedLibrary, path: &Path) -> VersionReply {
+    let library = match LoadedLibrary::open(path) {
         Ok(library) => library,
-        Err(cause) => return Reading::Unloadable(cause),
+        Err(cause) => return VersionReply::Unloadable(cause),
     };
-    let of_code = |name| integer(library, name).map(|code| Version::from_code(kind, code));
-    let of_properties = |name, code| properties(library, name).map(|parts| Version::new(&parts, code));
-    let mut targets = Vec::new();
-    let version = match kind {
-        Kind::Cudart => of_code("cudaRuntimeGetVersion"),
-        Kind::Cupti => of_code("cuptiGetVersion"),
-        Kind::Nccl => of_code("ncclGetVersion"),
-        Kind::Hip => of_code("hipRuntimeGetVersion"),
-        Kind::Cudnn => of_properties("cudnnGetProperty", size(library, "cudnnGetVersion")),
-        Kind::Cublas => of_properties("cublasGetProperty", cublas_code(library)),
-        Kind::Cublaslt => of_properties("cublasLtGetProperty", size(library, "cublasLtGetVersion")),
-        Kind::Cufft => of_properties("cufftGetProperty", integer(library, "cufftGetVersion").ok()),
-        Kind::Cusolver => of_properties("cusolverGetProperty", integer(library, "cusolverGetVersion").ok()),
-        // cusparseGetVersion wants a handle, and so a context; this is the formula of CUSPARSE_VERSION.
-        Kind::Cusparse => properties(library, "cusparseGetProperty").map(|parts| {
-            let code: u64 =
-                parts.iter().zip([1000, 100, 1]).map(|(part, weight)| u64::from(*part) * weight).sum();
-            Version::new(&parts, code.try_into().ok())
-        }),
-        Kind::Nvjitlink => major_and_minor(library, "nvJitLinkVersion"),
-        Kind::Nvrtc | Kind::Hiprtc => Rtc::open(Flavour::of(kind), path)
-            .and_then(|rtc| {
-                targets = rtc.targets();
-                rtc.version()
-            })
-            .map_err(|error| error.to_string()),
+    let of_code = |function| read_integer(library, function).map(|code| Version::from_code(id, code));
+    let of_properties =
+        |function, code| properties(library, function).map(|parts| Version::new(&parts, code));
+    let integer = |function| read_integer(library, function).ok();
+    let version = match id {
+        ReportedLibrary::Cudart => of_code("cudaRuntimeGetVersion"),
+        ReportedLibrary::Cupti => of_code("cuptiGetVersion"),
+        ReportedLibrary::Nccl => of_code("ncclGetVersion"),
+        ReportedLibrary::Hip => of_code("hipRuntimeGetVersion"),
+        ReportedLibrary::Cudnn => of_properties("cudnnGetProperty", size(library, "cudnnGetVersion")),
+        ReportedLibrary::Cublas => of_properties("cublasGetProperty", cublas_code(library)),
+        ReportedLibrary::Cublaslt => {
+            of_properties("cublasLtGetProperty", size(library, "cublasLtGetVersion"))
+        }
+        ReportedLibrary::Cufft => of_properties("cufftGetProperty", integer("cufftGetVersion")),
+        ReportedLibrary::Cusolver => of_properties("cusolverGetProperty", integer("cusolverGetVersion")),
+        ReportedLibrary::Cusparse => cusparse_version(library),
+        ReportedLibrary::Nvjitlink => {
+            read_major_and_minor(library, "nvJitLinkVersion").map(|parts| Version::new(&parts, None))
+        }
+        ReportedLibrary::Nvrtc | ReportedLibrary::Hiprtc => {
+            return probe_compiler(id, path).unwrap_or_else(|error| VersionReply::Silent(error.to_string()));
+        }
     };
-    version.map_or_else(Reading::Silent, |version| Reading::Told(version, targets))
+    match version {
+        Ok(version) => VersionReply::Told(version, Vec::new()),
+        Err(cause) => VersionReply::Silent(cause),
+    }
 }
 
-pub(super) fn integer(library: Loaded, name: &str) -> Result<u32, String> {
-    let mut value: c_int = 0;
-    // SAFETY: every name passed here is `status f(int *)` in its header, or takes a `uint32_t *`.
-    unsafe { checked!(library, name, &raw mut value => *mut c_int) }?;
-    value.try_into().map_err(|_| format!("{name} gave {value}"))
+fn probe_compiler(id: ReportedLibrary, path: &Path) -> Result<VersionReply, RtcError> {
+    let rtc = Rtc::open(RtcFlavour::of(id), path)?;
+    let targets = rtc.targets();
+    let version = rtc.version()?;
+    Ok(VersionReply::Told(version, targets))
 }
 
 /// Major, minor and patch. The libraries' own integers overflow one field into the next.
-fn properties(library: Loaded, name: &str) -> Result<Vec<u32>, String> {
+fn properties(library: LoadedLibrary, name: &str) -> Result<Vec<u32>, String> {
     let property = |which| {
         let mut value: c_int = 0;
         // SAFETY: every `*GetProperty` is `status f(libraryPropertyType, int *)`, with the types 0, 1 and 2.
@@ -98,24 +73,30 @@ fn properties(library: Loaded, name: &str) -> Result<Vec<u32>, String> {
     (0..3).map(property).collect()
 }
 
-fn size(library: Loaded, name: &str) -> Option<u32> {
+fn size(library: LoadedLibrary, name: &str) -> Option<u32> {
     // SAFETY: every name passed here is `size_t f(void)` in its header.
-    unsafe { library.function::<unsafe extern "C" fn() -> usize>(name).ok()?() }.try_into().ok()
+    let size = unsafe {
+        let function = library.function::<unsafe extern "C" fn() -> usize>(name).ok()?;
+        function()
+    };
+    size.try_into().ok()
 }
 
-fn cublas_code(library: Loaded) -> Option<u32> {
-    let (no_handle, mut value) = (std::ptr::null_mut(), 0);
+fn cublas_code(library: LoadedLibrary) -> Option<u32> {
+    let no_handle = std::ptr::null_mut();
+    let mut value = 0;
     // SAFETY: the type is that of cublas_api.h, and the handle may be null.
-    unsafe {
+    let status = unsafe {
         checked!(library, "cublasGetVersion_v2", no_handle => *mut c_void, &raw mut value => *mut c_int)
-    }
-    .ok()?;
+    };
+    status.ok()?;
     value.try_into().ok()
 }
 
-pub(super) fn major_and_minor(library: Loaded, name: &str) -> Result<Version, String> {
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: every name passed here takes two pointers to 32-bit integers, and both are to live ones.
-    unsafe { checked!(library, name, &raw mut major => *mut c_uint, &raw mut minor => *mut c_uint) }?;
-    Ok(Version::new(&[major, minor], None))
+/// cusparseGetVersion wants a handle, and so a context. The code follows the formula of CUSPARSE_VERSION instead.
+fn cusparse_version(library: LoadedLibrary) -> Result<Version, String> {
+    let parts = properties(library, "cusparseGetProperty")?;
+    let weighted = parts.iter().zip([1000, 100, 1]).map(|(part, weight)| u64::from(*part) * weight);
+    let code: u64 = weighted.sum();
+    Ok(Version::new(&parts, code.try_into().ok()))
 }

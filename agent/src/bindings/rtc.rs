@@ -1,26 +1,25 @@
 //! One run-time compiler interface over NVRTC and hipRTC, whose calls and first twelve result codes correspond.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::fmt::{self, Display};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use gpufleet_compat::{AnyTarget, Target};
+use gpufleet_compat::internal::ReportedLibrary;
+use gpufleet_compat::{AnyTarget, Target, Vendor};
 
-use super::libraries::{Version, integer, major_and_minor};
-use super::{Loaded, call, checked};
-use crate::kind::Kind;
-use crate::survey::file_name;
+use super::loaded::{LoadedLibrary, call, checked, read_integer, read_major_and_minor};
+use super::version::Version;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flavour {
+pub(crate) enum RtcFlavour {
     Nvrtc,
     Hiprtc,
 }
 
-impl Flavour {
-    pub(crate) fn of(kind: Kind) -> Self {
-        if kind.is_amd() { Self::Hiprtc } else { Self::Nvrtc }
+impl RtcFlavour {
+    pub(crate) fn of(library: ReportedLibrary) -> Self {
+        if library.vendor() == Vendor::Amd { Self::Hiprtc } else { Self::Nvrtc }
     }
 }
 
@@ -60,38 +59,38 @@ impl RtcError {
     ];
 
     fn check(code: u32) -> Result<(), Self> {
-        match code.checked_sub(1) {
-            None => Ok(()),
-            Some(index) => {
-                Err(Self::SHARED.get(index as usize).map_or(Self::Other(code), |(error, _)| error.clone()))
-            }
+        let Some(index) = code.checked_sub(1) else { return Ok(()) };
+        match Self::SHARED.get(index as usize) {
+            Some((error, _)) => Err(error.clone()),
+            None => Err(Self::Other(code)),
         }
     }
 
     /// The `nvrtcResult` or `hiprtcResult`; `None` if no call returned.
     pub(crate) fn code(&self) -> Option<u32> {
-        match self {
-            Self::Other(code) => Some(*code),
-            _ => (1..).zip(Self::SHARED).find(|(_, (error, _))| error == self).map(|(code, _)| code),
+        if let Self::Other(code) = self {
+            return Some(*code);
         }
+        let index = Self::SHARED.iter().position(|(error, _)| error == self)?;
+        u32::try_from(index + 1).ok()
     }
 }
 
 impl Display for RtcError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let meaning =
-            Self::SHARED.into_iter().find(|(error, _)| error == self).map_or("error", |(_, text)| text);
-        match (self, self.code()) {
-            (Self::Unavailable(cause), _) => f.write_str(cause),
-            (_, code) => write!(f, "{meaning} (result {})", code.unwrap_or_default()),
+        if let Self::Unavailable(cause) = self {
+            return f.write_str(cause);
         }
+        let shared = Self::SHARED.into_iter().find(|(error, _)| error == self);
+        let meaning = shared.map_or("error", |(_, text)| text);
+        write!(f, "{meaning} (result {})", self.code().unwrap_or_default())
     }
 }
 
 /// Calls `nvrtcNAME` or `hiprtcNAME`.
 macro_rules! rtc_call {
     ($rtc:expr, $name:expr $(, $argument:expr => $type:ty)* $(,)?) => {{
-        let prefix = if $rtc.flavour == Flavour::Nvrtc { "nvrtc" } else { "hiprtc" };
+        let prefix = if $rtc.flavour == RtcFlavour::Nvrtc { "nvrtc" } else { "hiprtc" };
         call!($rtc.library, &format!("{prefix}{}", $name) $(, $argument => $type)*)
             .map_err(RtcError::Unavailable)
             .and_then(RtcError::check)
@@ -103,109 +102,125 @@ fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, RtcError> {
 }
 
 pub(crate) struct Rtc<'a> {
-    flavour: Flavour,
-    library: Loaded,
+    flavour: RtcFlavour,
+    library: LoadedLibrary,
     path: &'a Path,
 }
 
 impl<'a> Rtc<'a> {
-    pub(crate) fn open(flavour: Flavour, path: &'a Path) -> Result<Self, RtcError> {
-        Ok(Self { flavour, library: Loaded::open(path).map_err(RtcError::Unavailable)?, path })
+    pub(crate) fn open(flavour: RtcFlavour, path: &'a Path) -> Result<Self, RtcError> {
+        let library = LoadedLibrary::open(path).map_err(RtcError::Unavailable)?;
+        Ok(Self { flavour, library, path })
     }
 
-    /// `hiprtcVersion` is a constant on AMD, so hipRTC's is that of the runtime beside it.
     pub(crate) fn version(&self) -> Result<Version, RtcError> {
         let version = match self.flavour {
-            Flavour::Nvrtc => major_and_minor(self.library, "nvrtcVersion"),
-            Flavour::Hiprtc => {
-                let runtime = file_name(self.path).replace(&Kind::Hiprtc.file_name(), &Kind::Hip.file_name());
-                Loaded::open(&self.path.with_file_name(runtime))
-                    .and_then(|runtime| integer(runtime, "hipRuntimeGetVersion"))
-                    .map(|code| Version::from_code(Kind::Hiprtc, code))
+            RtcFlavour::Nvrtc => {
+                read_major_and_minor(self.library, "nvrtcVersion").map(|parts| Version::new(&parts, None))
             }
+            RtcFlavour::Hiprtc => self.hip_runtime_version(),
         };
         version.map_err(RtcError::Unavailable)
     }
 
+    /// `hiprtcVersion` is a constant on AMD, so hipRTC's version is that of the runtime beside it.
+    fn hip_runtime_version(&self) -> Result<Version, String> {
+        let own_name = self.path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+        let runtime_name =
+            own_name.replace(&ReportedLibrary::Hiprtc.file_name(), &ReportedLibrary::Hip.file_name());
+        let runtime = LoadedLibrary::open(&self.path.with_file_name(runtime_name))?;
+        let code = read_integer(runtime, "hipRuntimeGetVersion")?;
+        Ok(Version::from_code(ReportedLibrary::Hiprtc, code))
+    }
+
     /// The targets that it can name; empty for hipRTC and NVRTC before 11.2, which do not tell.
     pub(crate) fn targets(&self) -> Vec<Target> {
-        let count = integer(self.library, "nvrtcGetNumSupportedArchs").ok().filter(|count| *count <= 256);
-        let mut numbers: Vec<c_int> = vec![0; count.unwrap_or(0) as usize];
-        if count.is_some() {
-            // SAFETY: the type is that of nvrtc.h, and the list has the length that the library asked for.
-            unsafe { checked!(self.library, "nvrtcGetSupportedArchs", numbers.as_mut_ptr() => *mut c_int) }
-                .ok();
-        }
+        let Ok(count @ ..=256) = read_integer(self.library, "nvrtcGetNumSupportedArchs") else {
+            return Vec::new();
+        };
+        let mut numbers: Vec<c_int> = vec![0; count as usize];
+        // SAFETY: the type is that of nvrtc.h, and the list has the length that the library asked for.
+        unsafe { checked!(self.library, "nvrtcGetSupportedArchs", numbers.as_mut_ptr() => *mut c_int) }.ok();
         numbers.iter().filter_map(|number| format!("sm_{number}").parse().ok()).collect()
     }
 
-    pub(crate) fn create(&self, source: &[u8], name: &str) -> Result<Program<'_>, RtcError> {
-        let (source, name, mut handle) = (c_string(source)?, c_string(name)?, null_mut());
+    pub(crate) fn create(&self, source: &[u8], name: &str) -> Result<RtcProgram<'_>, RtcError> {
+        let source = c_string(source)?;
+        let name = c_string(name)?;
+        let mut handle = null_mut();
         // SAFETY: the type is that of both headers. The strings outlive the call, and there are no headers to list.
         unsafe {
-            rtc_call!(self, "CreateProgram", &raw mut handle => *mut Handle,
+            rtc_call!(self, "CreateProgram", &raw mut handle => *mut ProgramHandle,
                 source.as_ptr() => *const c_char, name.as_ptr() => *const c_char,
                 0 => c_int, null() => *const *const c_char, null() => *const *const c_char)
         }?;
-        Ok(Program { rtc: self, handle })
+        Ok(RtcProgram { rtc: self, handle })
     }
 }
 
-type Handle = *mut c_void;
+type ProgramHandle = *mut c_void;
 
 /// Destroyed when dropped.
-pub(crate) struct Program<'a> {
+pub(crate) struct RtcProgram<'a> {
     rtc: &'a Rtc<'a>,
-    handle: Handle,
+    handle: ProgramHandle,
 }
 
-impl Program<'_> {
+impl RtcProgram<'_> {
     /// Asks for a template's instance, or another mangled name, before compiling.
     pub(crate) fn add_name_expression(&mut self, expression: &str) -> Result<(), RtcError> {
         let text = c_string(expression)?;
         // SAFETY: the type is that of both headers, the program is live, and the library copies the string.
         unsafe {
-            rtc_call!(self.rtc, "AddNameExpression", self.handle => Handle, text.as_ptr() => *const c_char)
+            rtc_call!(self.rtc, "AddNameExpression", self.handle => ProgramHandle, text.as_ptr() => *const c_char)
         }
     }
 
     pub(crate) fn compile(&mut self, target: &AnyTarget, options: &[String]) -> Result<(), RtcError> {
-        let flag = if self.rtc.flavour == Flavour::Nvrtc { "--gpu-architecture" } else { "--offload-arch" };
+        let flag =
+            if self.rtc.flavour == RtcFlavour::Nvrtc { "--gpu-architecture" } else { "--offload-arch" };
         let options = std::iter::once(format!("{flag}={target}")).chain(options.iter().cloned());
         let options = options.map(c_string).collect::<Result<Vec<_>, _>>()?;
         let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let count = c_int::try_from(pointers.len()).map_err(|_| RtcError::InvalidInput)?;
         // SAFETY: the type is that of both headers, the program is live, and `options` outlives the call.
         unsafe {
-            rtc_call!(self.rtc, "CompileProgram", self.handle => Handle, count => c_int,
+            rtc_call!(self.rtc, "CompileProgram", self.handle => ProgramHandle, count => c_int,
                 pointers.as_ptr() => *const *const c_char)
         }
     }
 
     /// The symbol that an added expression became.
     pub(crate) fn lowered_name(&self, expression: &str) -> Result<String, RtcError> {
-        let (text, mut lowered) = (c_string(expression)?, null());
+        let text = c_string(expression)?;
+        let mut lowered = null();
         // SAFETY: the type is that of both headers, and the program is live.
         unsafe {
-            rtc_call!(self.rtc, "GetLoweredName", self.handle => Handle, text.as_ptr() => *const c_char,
+            rtc_call!(self.rtc, "GetLoweredName", self.handle => ProgramHandle, text.as_ptr() => *const c_char,
                 &raw mut lowered => *mut *const c_char)
         }?;
         if lowered.is_null() {
             return Err(RtcError::NameExpressionNotValid);
         }
         // SAFETY: the library gave a terminated string, which lives as long as the program.
-        Ok(unsafe { CStr::from_ptr(lowered) }.to_string_lossy().into_owned())
+        let lowered = unsafe { CStr::from_ptr(lowered) };
+        Ok(lowered.to_string_lossy().into_owned())
     }
 
     pub(crate) fn log(&self) -> Result<String, RtcError> {
-        Ok(String::from_utf8_lossy(&self.output("ProgramLog")?).trim_end_matches('\0').trim().to_owned())
+        let bytes = self.output("ProgramLog")?;
+        let log = String::from_utf8_lossy(&bytes);
+        Ok(log.trim_end_matches('\0').trim().to_owned())
     }
 
     /// A cubin, PTX without its terminator, or an AMD code object, as `target` is.
     pub(crate) fn code(&self, target: &AnyTarget) -> Result<Vec<u8>, RtcError> {
         match target {
             AnyTarget::Cubin(_) => self.output("CUBIN"),
-            AnyTarget::Ptx(_) => Ok(self.output("PTX")?.into_iter().take_while(|byte| *byte != 0).collect()),
+            AnyTarget::Ptx(_) => {
+                let terminated = self.output("PTX")?;
+                Ok(terminated.into_iter().take_while(|byte| *byte != 0).collect())
+            }
             _ => self.output("Code"),
         }
     }
@@ -214,23 +229,23 @@ impl Program<'_> {
         let mut size = 0;
         // SAFETY: each `Get*Size` takes the program and a `size_t *`.
         unsafe {
-            rtc_call!(self.rtc, format!("Get{what}Size"), self.handle => Handle, &raw mut size => *mut usize)
+            rtc_call!(self.rtc, format!("Get{what}Size"), self.handle => ProgramHandle, &raw mut size => *mut usize)
         }?;
         let mut bytes = vec![0; size];
         if size > 0 {
             // SAFETY: each `Get*` takes the program and a buffer of the size that it has just told.
             unsafe {
-                rtc_call!(self.rtc, format!("Get{what}"), self.handle => Handle, bytes.as_mut_ptr() => *mut u8)
+                rtc_call!(self.rtc, format!("Get{what}"), self.handle => ProgramHandle, bytes.as_mut_ptr() => *mut u8)
             }?;
         }
         Ok(bytes)
     }
 }
 
-impl Drop for Program<'_> {
+impl Drop for RtcProgram<'_> {
     fn drop(&mut self) {
         // SAFETY: the type is that of both headers, and the handle is not used again.
-        unsafe { rtc_call!(self.rtc, "DestroyProgram", &raw mut self.handle => *mut Handle) }.ok();
+        unsafe { rtc_call!(self.rtc, "DestroyProgram", &raw mut self.handle => *mut ProgramHandle) }.ok();
     }
 }
 

@@ -1,196 +1,221 @@
-//! Names what is wrong with NVIDIA's driver on a host, with its mend.
+//! Names what is wrong with NVIDIA's driver on a host, with its fix.
 
-use gpufleet_compat::{Driver, DriverVersion, Problem};
+use gpufleet_compat::internal::Code;
+use gpufleet_compat::{Device, Driver, DriverVersion, Problem, Text};
 
-use super::gpus::{NO_DEVICE, STUB_LIBRARY, Views, partial_view};
-use super::problem;
-use crate::child::Failure;
-use crate::survey::File;
+use super::views::{
+    COMPAT_NOT_SUPPORTED, DRIVER_MISMATCH, DriverViews, NO_DEVICE, STUB_LIBRARY, SYSTEM_NOT_READY,
+};
+use crate::child::ChildFailure;
+use crate::problems;
+use crate::survey::{HostFile, HostSurvey};
 
-const SYSTEM_NOT_READY: u32 = 802;
-const DRIVER_MISMATCH: u32 = 803;
-const COMPAT_NOT_SUPPORTED: u32 = 804;
-const MATCH_THEM: &str =
+const MISMATCH_FIX: &str =
     "Reboot or reload the kernel module after an upgrade; otherwise reinstall the driver";
 
-fn of_version(version: Option<&DriverVersion>) -> String {
+pub(super) fn diagnose(views: &DriverViews, driver: &Driver) -> Vec<Problem> {
+    if let Some(problem) = container_problem(views) {
+        // NVML's failure would only repeat that; a GPU that it has lost is the host's own fault.
+        return std::iter::once(problem).chain(lost_gpus(views)).collect();
+    }
+    let mut found = cuda_problems(views, driver);
+    found.extend(stub_problem(views));
+    let has_mismatch = problems::include_any(&found, &[Code::DriverMismatch]);
+    found.extend(nvml_problem(views, driver, has_mismatch));
+    found.extend(lost_gpus(views));
+    found
+}
+
+pub(super) fn partial_view(survey: &HostSurvey, message: &str) -> Problem {
+    let fix = if survey.is_in_container {
+        "Give the container the host's driver and every GPU: by NVIDIA's runtime, or else as a privileged one"
+    } else {
+        "Run the agent outside any job, or in one that has the whole node"
+    };
+    problems::with_fix(Code::PartialView, message, fix)
+}
+
+/// What a container was not given says nothing against the host. The kernel module is the host's own.
+fn container_problem(views: &DriverViews) -> Option<Problem> {
+    let survey = views.survey;
+    if !survey.is_in_container {
+        return None;
+    }
+    // MIG instances are hidden from a container that was given whole GPUs.
+    let gpus = views.nvml_devices();
+    let may_lack_gpus = gpus.is_empty() || gpus.iter().any(|gpu| gpu.mig_enabled == Some(true));
+    let lacking = match &views.cuda {
+        None if survey.libcudas.is_empty() => "the host's libcuda",
+        Some(Ok(view)) if view.init_result == NO_DEVICE && may_lack_gpus => {
+            "a GPU or MIG instance that CUDA can use"
+        }
+        _ => return None,
+    };
+    if survey.kernel.module.is_none() && !survey.kernel.hides_gpus() {
+        let message = "The host has not loaded NVIDIA's kernel module";
+        return Some(problems::with_fix(Code::DriverMissing, message, "Install NVIDIA's driver on the host"));
+    }
+    Some(partial_view(survey, &format!("The agent's container was not given {lacking}")))
+}
+
+fn cuda_problems(views: &DriverViews, driver: &Driver) -> Vec<Problem> {
+    let (Some(libcuda), Some(view)) = (views.survey.libcudas.first(), &views.cuda) else {
+        let message = "The loader finds no libcuda.so.1. Install NVIDIA's driver or, in a container, give it the host's.";
+        return vec![problems::plain(Code::DriverMissing, message)];
+    };
+    let path = libcuda.real.to_string_lossy();
+    let init_result = match view {
+        Ok(view) => view.init_result,
+        Err(failure) => return vec![unreadable(Code::CudaUnreadable, &path, failure)],
+    };
+    // A job that was given no GPU is told so by `partial_view`.
+    let was_given_no_gpu = init_result == NO_DEVICE && views.is_confined() && views.nvml_devices().is_empty();
+    if init_result == 0 || was_given_no_gpu {
+        return Vec::new();
+    }
+    let cause = init_failure_cause(views, init_result, libcuda, driver);
+    let general_fix = match init_result {
+        NO_DEVICE => "CUDA sees no device; check the kernel module and /dev/nvidia*",
+        _ => "See dmesg for messages of the NVRM module",
+    };
+    let specific_fix = cause.as_ref().and_then(|cause| cause.fix.as_ref());
+    let fix = specific_fix.map_or(general_fix, Text::as_str);
+    let message = format!("cuInit of {path} returned {init_result}. {fix}.");
+    cause.into_iter().chain([problems::plain(Code::CudaInitFailed, &message)]).collect()
+}
+
+fn init_failure_cause(
+    views: &DriverViews,
+    init_result: u32,
+    libcuda: &HostFile,
+    driver: &Driver,
+) -> Option<Problem> {
+    let own = driver.libcuda_version.as_ref();
+    let module = driver.version.as_ref();
+    let own_version = version_suffix(own);
+    let module_version = version_suffix(module);
+    let is_compat = is_cuda_compat(views.survey, libcuda, driver);
+    let is_newer = own.zip(module).is_some_and(|(own, module)| own > module);
+    let cause = |code, message: &str, fix: &str| Some(problems::at_path(code, message, fix, libcuda.text()));
+    match init_result {
+        STUB_LIBRARY => cause(
+            Code::StubLibcuda,
+            &format!("{} is the toolkit's stub, which is only for linking", libcuda.text()),
+            &remove_folder(libcuda),
+        ),
+        SYSTEM_NOT_READY => cause(
+            Code::FabricNotReady,
+            "The NVLink fabric is not ready, so CUDA does not start, though nvidia-smi works",
+            "Start nvidia-fabricmanager, of exactly the driver's version",
+        ),
+        DRIVER_MISMATCH if is_compat && !is_newer => cause(
+            Code::CudaCompatOutdated,
+            &format!(
+                "The cuda-compat libcuda{own_version} is outdated under the kernel module{module_version}"
+            ),
+            &remove_folder(libcuda),
+        ),
+        DRIVER_MISMATCH | COMPAT_NOT_SUPPORTED if is_compat => cause(
+            Code::CudaCompatUnsupported,
+            &format!(
+                "The cuda-compat libcuda{own_version} does not support this GPU or the kernel module{module_version}"
+            ),
+            &format!("{}, and upgrade the driver if jobs need the newer CUDA", remove_folder(libcuda)),
+        ),
+        // After an upgrade without a reboot, the new libcuda takes itself for cuda-compat.
+        DRIVER_MISMATCH | COMPAT_NOT_SUPPORTED => cause(
+            Code::DriverMismatch,
+            &format!("The libcuda{own_version} does not match the loaded kernel module{module_version}"),
+            MISMATCH_FIX,
+        ),
+        NO_DEVICE if lacks_mig_instances(views.nvml_devices()) => cause(
+            Code::MigUnconfigured,
+            "MIG mode is on, but there is no instance for CUDA to use",
+            "Create instances with nvidia-smi mig, or turn MIG mode off",
+        ),
+        _ => None,
+    }
+}
+
+/// Wherever it was copied to, a libcuda in front of the module's own is in cuda-compat's place.
+fn is_cuda_compat(survey: &HostSurvey, libcuda: &HostFile, driver: &Driver) -> bool {
+    let is_the_modules_own =
+        |file: &HostFile| driver.version.is_some() && file.version_in_name() == driver.version;
+    let hides_the_right_one = !is_the_modules_own(libcuda) && survey.libcudas.iter().any(is_the_modules_own);
+    let is_named_so = libcuda.real.iter().any(|part| part.to_string_lossy().contains("compat"));
+    hides_the_right_one || is_named_so
+}
+
+fn lacks_mig_instances(gpus: &[Device]) -> bool {
+    !gpus.is_empty() && gpus.iter().all(|gpu| gpu.mig_enabled == Some(true) && gpu.mig_instances.is_empty())
+}
+
+fn stub_problem(views: &DriverViews) -> Option<Problem> {
+    if views.other_init != Some(STUB_LIBRARY) {
+        return None;
+    }
+    let stub = views.survey.other_libcuda.as_ref()?;
+    let message = format!(
+        "{} is the toolkit's stub, so a program that opens libcuda.so rather than libcuda.so.1 gets no GPU",
+        stub.text()
+    );
+    Some(problems::at_path(Code::LibraryStubLibcuda, &message, &remove_folder(stub), stub.text()))
+}
+
+/// Why NVML does not work, if it does not.
+fn nvml_problem(views: &DriverViews, driver: &Driver, has_mismatch: bool) -> Option<Problem> {
+    let gpus = views.cuda_devices();
+    let is_jetson = !gpus.is_empty() && gpus.iter().all(|gpu| gpu.integrated == Some(true));
+    match &views.nvml {
+        // Older Jetsons have none, and no MIG either.
+        None | Some(Err(ChildFailure::Refused(_))) if is_jetson => None,
+        None => {
+            Some(problems::plain(Code::NvmlUnavailable, "The loader finds no NVML, so MIG mode is unknown."))
+        }
+        Some(Err(failure)) => Some(unreadable(Code::NvmlUnavailable, "NVML", failure)),
+        Some(Ok(view)) if view.is_mismatched => Some(nvml_mismatch(views.survey, driver, has_mismatch)),
+        Some(Ok(_)) => None,
+    }
+}
+
+fn nvml_mismatch(survey: &HostSurvey, driver: &Driver, is_already_reported: bool) -> Problem {
+    let module_version = version_suffix(driver.version.as_ref());
+    let message =
+        format!("NVML does not match the loaded kernel module{module_version}, so nvidia-smi fails");
+    // Where CUDA still starts, as it does on data-centre GPUs, jobs run.
+    let cuda_starts = driver.init_result == Some(0);
+    let code = if is_already_reported || cuda_starts { Code::NvmlUnavailable } else { Code::DriverMismatch };
+    let mut problem = problems::with_fix(code, &message, MISMATCH_FIX);
+    problem.path = survey.nvml.as_ref().map(HostFile::text);
+    problem
+}
+
+fn lost_gpus(views: &DriverViews) -> Vec<Problem> {
+    let Some(view) = views.nvml_view() else { return Vec::new() };
+    let problem = |cause| {
+        problems::plain(Code::GpuLost, &format!("NVML cannot open {cause}. See dmesg for Xid errors."))
+    };
+    view.lost.iter().map(problem).collect()
+}
+
+/// A space and the version, or nothing if that is unknown.
+fn version_suffix(version: Option<&DriverVersion>) -> String {
     version.map(|version| format!(" {version}")).unwrap_or_default()
 }
 
-impl Views<'_> {
-    pub(super) fn diagnose(&self, driver: &Driver) -> Vec<Problem> {
-        if let Some(problem) = self.container_problem() {
-            // NVML's failure would only repeat that; a GPU that it has lost is the host's own fault.
-            let lost = self.nvml_problems(driver, true).into_iter().filter(|p| p.code.as_str() == "gpu_lost");
-            return std::iter::once(problem).chain(lost).collect();
-        }
-        let mut problems = self.cuda_problems(driver);
-        if let (Some(STUB_LIBRARY), Some(stub)) = (self.other_init, &self.survey.other_libcuda) {
-            let message = format!(
-                "{} is the toolkit's stub, so a program that opens libcuda.so rather than libcuda.so.1 gets no GPU",
-                stub.text()
-            );
-            problems.push(problem("library_stub_libcuda", &message, &remove_folder(stub), Some(stub.text())));
-        }
-        let has_mismatch = problems.iter().any(|problem| problem.code.as_str() == "driver_mismatch");
-        problems.extend(self.nvml_problems(driver, has_mismatch));
-        problems
-    }
-
-    /// What a container was not given says nothing against the host. The kernel module is the host's own.
-    fn container_problem(&self) -> Option<Problem> {
-        let (survey, kernel) = (self.survey, &self.survey.kernel);
-        if !survey.is_in_container {
-            return None;
-        }
-        // MIG instances are hidden from a container that was given whole GPUs.
-        let gpus = self.nvml_devices();
-        let may_lack_gpus = gpus.is_empty() || gpus.iter().any(|gpu| gpu.mig_enabled == Some(true));
-        let lacking = match &self.cuda {
-            None if survey.libcudas.is_empty() => "the host's libcuda",
-            Some(Ok(view)) if view.init_result == NO_DEVICE && may_lack_gpus => {
-                "a GPU or MIG instance that CUDA can use"
-            }
-            _ => return None,
-        };
-        Some(if kernel.module.is_none() && !kernel.hides_gpus() {
-            let message = "The host has not loaded NVIDIA's kernel module";
-            problem("driver_missing", message, "Install NVIDIA's driver on the host", None)
-        } else {
-            partial_view(survey, &format!("The agent's container was not given {lacking}"))
-        })
-    }
-
-    fn cuda_problems(&self, driver: &Driver) -> Vec<Problem> {
-        let (Some(libcuda), Some(view)) = (self.survey.libcudas.first(), &self.cuda) else {
-            return vec![Problem::new(
-                "driver_missing",
-                "The loader finds no libcuda.so.1. Install NVIDIA's driver or, in a container, give it the host's.",
-            )];
-        };
-        let code = match view {
-            Ok(view) => view.init_result,
-            Err(failure) => return vec![failed("cuda_unreadable", &libcuda.real.to_string_lossy(), failure)],
-        };
-        // A job that was given no GPU is told so by `partial_view`.
-        if code == 0 || (code == NO_DEVICE && self.is_confined() && self.nvml_devices().is_empty()) {
-            return Vec::new();
-        }
-        let cause = self.cause(code, libcuda, driver);
-        let mend = match (cause.as_ref().and_then(|cause| cause.fix.as_ref()), code) {
-            (Some(fix), _) => fix.as_str(),
-            (None, NO_DEVICE) => "CUDA sees no device; check the kernel module and /dev/nvidia*",
-            (None, _) => "See dmesg for messages of the NVRM module",
-        };
-        let message = format!("cuInit of {} returned {code}. {mend}.", libcuda.real.display());
-        cause.into_iter().chain([Problem::new("cuda_init_failed", &message)]).collect()
-    }
-
-    fn cause(&self, init_result: u32, libcuda: &File, driver: &Driver) -> Option<Problem> {
-        let (own, module) = (driver.libcuda_version.as_ref(), driver.version.as_ref());
-        let (own_version, module_version, path) = (of_version(own), of_version(module), libcuda.text());
-        // Wherever it was copied to, a libcuda in front of the module's own is in cuda-compat's place.
-        let hides_the_right_one = own != module
-            && self
-                .survey
-                .libcudas
-                .iter()
-                .any(|other| module.is_some() && other.version_in_name().as_ref() == module);
-        let is_compat =
-            hides_the_right_one || libcuda.real.iter().any(|part| part.to_string_lossy().contains("compat"));
-        let is_newer = own.zip(module).is_some_and(|(own, module)| own > module);
-        let (code, message, fix) = match init_result {
-            STUB_LIBRARY => (
-                "stub_libcuda",
-                format!("{path} is the toolkit's stub, which is only for linking"),
-                remove_folder(libcuda),
-            ),
-            SYSTEM_NOT_READY => (
-                "fabric_not_ready",
-                "The NVLink fabric is not ready, so CUDA does not start, though nvidia-smi works".into(),
-                "Start nvidia-fabricmanager, of exactly the driver's version".into(),
-            ),
-            DRIVER_MISMATCH if is_compat && !is_newer => (
-                "cuda_compat_outdated",
-                format!(
-                    "The cuda-compat libcuda{own_version} is outdated under the kernel module{module_version}"
-                ),
-                remove_folder(libcuda),
-            ),
-            DRIVER_MISMATCH | COMPAT_NOT_SUPPORTED if is_compat => (
-                "cuda_compat_unsupported",
-                format!(
-                    "The cuda-compat libcuda{own_version} does not support this GPU or the kernel module{module_version}"
-                ),
-                remove_folder(libcuda) + ", and upgrade the driver if jobs need the newer CUDA",
-            ),
-            // After an upgrade without a reboot, the new libcuda takes itself for cuda-compat.
-            DRIVER_MISMATCH | COMPAT_NOT_SUPPORTED => (
-                "driver_mismatch",
-                format!("The libcuda{own_version} does not match the loaded kernel module{module_version}"),
-                MATCH_THEM.into(),
-            ),
-            NO_DEVICE if self.lacks_mig_instances() => (
-                "mig_unconfigured",
-                "MIG mode is on, but there is no instance for CUDA to use".into(),
-                "Create instances with nvidia-smi mig, or turn MIG mode off".into(),
-            ),
-            _ => return None,
-        };
-        Some(problem(code, &message, &fix, Some(path)))
-    }
-
-    fn lacks_mig_instances(&self) -> bool {
-        let devices = self.nvml_devices();
-        !devices.is_empty()
-            && devices.iter().all(|gpu| gpu.mig_enabled == Some(true) && gpu.mig_instances.is_empty())
-    }
-
-    fn nvml_problems(&self, driver: &Driver, has_mismatch: bool) -> Vec<Problem> {
-        let cuda_devices = self.cuda.iter().flatten().flat_map(|view| &view.devices);
-        let is_jetson = cuda_devices.map(|gpu| gpu.integrated).min() == Some(Some(true));
-        match &self.nvml {
-            // Older Jetsons have none, and no MIG either.
-            None | Some(Err(Failure::Refused(_))) if is_jetson => Vec::new(),
-            None => {
-                vec![Problem::new("nvml_unavailable", "The loader finds no NVML, so MIG mode is unknown.")]
-            }
-            Some(Err(failure)) => vec![failed("nvml_unavailable", "NVML", failure)],
-            Some(Ok(view)) if view.is_mismatched => {
-                let module = of_version(driver.version.as_ref());
-                let message =
-                    format!("NVML does not match the loaded kernel module{module}, so nvidia-smi fails");
-                // Where CUDA still starts, as it does on data-centre GPUs, jobs run.
-                let code = if has_mismatch || driver.init_result == Some(0) {
-                    "nvml_unavailable"
-                } else {
-                    "driver_mismatch"
-                };
-                vec![problem(code, &message, MATCH_THEM, self.survey.nvml.as_ref().map(File::text))]
-            }
-            Some(Ok(view)) => (view.lost.iter())
-                .map(|cause| {
-                    Problem::new("gpu_lost", &format!("NVML cannot open {cause}. See dmesg for Xid errors."))
-                })
-                .collect(),
-        }
-    }
+fn remove_folder(file: &HostFile) -> String {
+    let folder = file.path.parent().unwrap_or(&file.path);
+    format!("Take {} off LD_LIBRARY_PATH and out of ld.so.conf", folder.display())
 }
 
-fn remove_folder(file: &File) -> String {
-    format!(
-        "Take {} off LD_LIBRARY_PATH and out of ld.so.conf",
-        file.path.parent().unwrap_or(&file.path).display()
-    )
-}
-
-fn failed(code_if_refused: &str, what: &str, failure: &Failure) -> Problem {
+fn unreadable(code_if_refused: Code, what: &str, failure: &ChildFailure) -> Problem {
     let message = format!("Cannot read {what}: {failure}.");
     match failure {
-        Failure::Refused(_) | Failure::Untrusted => Problem::new(code_if_refused, &message),
-        Failure::Crashed(_) => problem("probe_crashed", &message, "Reinstall the driver", None),
-        Failure::Hung => {
-            problem("probe_hung", &message, "See dmesg for Xid errors; a wedged driver needs a reboot", None)
+        ChildFailure::Refused(_) | ChildFailure::Untrusted => problems::plain(code_if_refused, &message),
+        ChildFailure::Crashed(_) => problems::with_fix(Code::ProbeCrashed, &message, "Reinstall the driver"),
+        ChildFailure::Hung => {
+            let fix = "See dmesg for Xid errors; a wedged driver needs a reboot";
+            problems::with_fix(Code::ProbeHung, &message, fix)
         }
     }
 }

@@ -15,15 +15,21 @@ pub(super) fn probe(is_in_container: bool) -> Host {
         host.kernel = Some(text(uname.release()));
     }
     // A container shares only the kernel with its host.
-    if is_in_container {
-        return host;
+    if !is_in_container {
+        host.os = os_name();
+        host.glibc = glibc_version();
     }
-    host.os = std::fs::read_to_string("/etc/os-release").ok().and_then(|file| {
-        let name = file.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?;
-        Some(Text::lossy(name.trim_matches(['"', '\''])))
-    });
-    let getconf = Command::new("/usr/bin/getconf").arg("GNU_LIBC_VERSION").env_clear().output().ok();
-    host.glibc = getconf
-        .and_then(|output| str::from_utf8(&output.stdout).ok()?.strip_prefix("glibc ").map(Text::lossy));
     host
+}
+
+fn os_name() -> Option<Text> {
+    let release = std::fs::read_to_string("/etc/os-release").ok()?;
+    let name = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?;
+    Some(Text::lossy(name.trim_matches(['"', '\''])))
+}
+
+fn glibc_version() -> Option<Text> {
+    let output = Command::new("/usr/bin/getconf").arg("GNU_LIBC_VERSION").env_clear().output().ok()?;
+    let printed = str::from_utf8(&output.stdout).ok()?;
+    printed.strip_prefix("glibc ").map(Text::lossy)
 }

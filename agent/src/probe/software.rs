@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use gpufleet_compat::internal::{Code, ReportedLibrary};
 use gpufleet_compat::{Compiler, Library, LibraryCopy, LibraryVersion, Problem, Text};
 use itertools::Itertools;
 
-use super::{Prober, problem};
-use crate::bindings::libraries::{Reading, Version};
-use crate::child::{Failure, Task, in_parallel};
-use crate::kind::Kind;
-use crate::survey::{self, Environment, File, LibraryFile, Survey};
+use crate::bindings::libraries::VersionReply;
+use crate::bindings::version::Version;
+use crate::child::{ChildFailure, ChildRunner, ChildTask, trusted_path};
+use crate::parallel::in_parallel;
+use crate::paths::file_name;
+use crate::problems;
+use crate::survey::{HostEnvironment, HostFile, HostSurvey, InstalledLibrary, LibraryFile};
 
 #[derive(Default)]
 pub(super) struct Software {
@@ -20,137 +23,179 @@ pub(super) struct Software {
     pub(super) problems: Vec<Problem>,
 }
 
-/// A library's file, or a compiler's if there is no kind.
-struct Question<'a> {
-    kind: Option<Kind>,
-    file: &'a File,
-    environment: &'a Environment,
-}
+/// Each file has `time_per_file`, and all of them until `deadline`.
+pub(super) fn probe(
+    survey: &HostSurvey,
+    children: &ChildRunner,
+    deadline: Instant,
+    time_per_file: Duration,
+) -> Software {
+    let queries = version_queries(survey);
+    // Opening cuBLAS or cuSOLVER takes some 200 MiB.
+    let width = std::thread::available_parallelism().map_or(4, usize::from).clamp(4, 16);
+    let results = in_parallel(&queries, width, |query| {
+        let deadline = deadline.min(Instant::now() + time_per_file);
+        query.ask(survey, children, deadline)
+    });
+    let keys = queries.iter().map(|query| FileKey::of(query.file));
+    let replies = VersionReplies(keys.zip(results).collect());
 
-/// By the real file, its name and whether it may be run: a wrapper such as ccache is another compiler under each name.
-type Answers<'a> = HashMap<Key<'a>, Result<Reading, Failure>>;
-type Key<'a> = (&'a Path, &'a str, bool);
-
-fn key(file: &File) -> Key<'_> {
-    (&file.real, survey::file_name(&file.path), file.is_trusted)
-}
-
-fn questions(survey: &Survey) -> Vec<Question<'_>> {
-    let mut questions = Vec::new();
+    let mut software = Software::default();
     for environment in &survey.environments {
-        let libraries = environment.libraries.iter().map(|library| (Some(library.kind), &library.own.file));
-        let files = libraries.chain(environment.compilers.iter().map(|(_, file)| (None, file)));
-        questions.extend(files.map(|(kind, file)| Question { kind, file, environment }));
-    }
-    // Last, so that a file which is also some environment's own is loaded there.
-    for environment in &survey.environments {
+        let environment_name = Text::lossy(&environment.name());
         for library in &environment.libraries {
-            let others = library.shadows.iter().chain(&library.shadowed_by);
-            questions.extend(others.map(|copy| Question {
-                kind: Some(library.kind),
-                file: &copy.file,
-                environment,
-            }));
+            software.add_library(library, &environment_name, &replies);
+        }
+        for (name, file) in &environment.compilers {
+            software.add_compiler(name, file, &environment_name, &replies);
         }
     }
-    questions.into_iter().unique_by(|question| key(question.file)).collect()
+    software
 }
 
-impl Prober {
-    pub(super) fn software(&self, survey: &Survey, deadline: Instant) -> Software {
-        let questions = questions(survey);
-        // Opening cuBLAS or cuSOLVER takes some 200 MiB.
-        let width = std::thread::available_parallelism().map_or(4, usize::from).clamp(4, 16);
-        let readings = in_parallel(&questions, width, |Question { kind, file, environment }| {
-            // A few that hang must leave time for the rest.
-            let deadline = deadline.min(Instant::now() + self.timeout() / 2);
-            let (path, library_path) = (file.path.clone(), survey.library_path_of(environment));
-            match kind {
-                _ if !file.is_trusted => Err(Failure::Untrusted),
-                Some(kind) => self.children.ask(Task::Library(*kind, path), &library_path, deadline),
-                None => (self.children.ask(Task::Compiler(path), &survey.library_path, deadline))
-                    .map(|version| Reading::Told(Version { dotted: Some(version), code: None }, Vec::new())),
-            }
-        });
-        let answers: Answers = questions.iter().map(|question| key(question.file)).zip(readings).collect();
+/// Files with equal keys are asked once.
+#[derive(PartialEq, Eq, Hash)]
+struct FileKey<'a> {
+    real: &'a Path,
+    /// A wrapper such as ccache is another compiler under each name.
+    name: &'a str,
+    is_trusted: bool,
+}
 
-        let mut software = Software::default();
-        for environment in &survey.environments {
-            let name = Text::lossy(&environment.name());
-            environment.libraries.iter().for_each(|library| software.add_library(library, &name, &answers));
-            for (program, file) in &environment.compilers {
-                let mut compiler = Compiler::new(program);
-                (compiler.path, compiler.environment) = (Some(file.text()), name.clone());
-                compiler.version = told(file, &answers).and_then(|version| version.dotted.clone());
-                software.problems.extend(trouble(file, &answers, false));
-                software.compilers.push(compiler);
+impl<'a> FileKey<'a> {
+    fn of(file: &'a HostFile) -> Self {
+        Self { real: &file.real, name: file_name(&file.path), is_trusted: file.is_trusted }
+    }
+}
+
+struct VersionQuery<'a> {
+    /// `None` for a compiler.
+    library: Option<ReportedLibrary>,
+    file: &'a HostFile,
+    environment: &'a HostEnvironment,
+}
+
+impl VersionQuery<'_> {
+    fn ask(
+        &self,
+        survey: &HostSurvey,
+        children: &ChildRunner,
+        deadline: Instant,
+    ) -> Result<VersionReply, ChildFailure> {
+        let path = trusted_path(self.file)?;
+        if let Some(id) = self.library {
+            let library_path = survey.library_path_of(self.environment);
+            return children.ask(ChildTask::Library(id, path), &library_path, deadline);
+        }
+        let dotted = children.ask(ChildTask::Compiler(path), &survey.library_path, deadline)?;
+        Ok(VersionReply::Told(Version { dotted: Some(dotted), code: None }, Vec::new()))
+    }
+}
+
+fn version_queries(survey: &HostSurvey) -> Vec<VersionQuery<'_>> {
+    let mut own = Vec::new();
+    let mut copies = Vec::new();
+    for environment in &survey.environments {
+        for installed in &environment.libraries {
+            let library = Some(installed.id);
+            own.push(VersionQuery { library, file: &installed.own.file, environment });
+            for copy in installed.shadows.iter().chain(&installed.shadowed_by) {
+                copies.push(VersionQuery { library, file: &copy.file, environment });
             }
         }
-        software
+        for (_, file) in &environment.compilers {
+            own.push(VersionQuery { library: None, file, environment });
+        }
     }
+    // Copies come last, so that a file which is also some environment's own is loaded there.
+    own.into_iter().chain(copies).unique_by(|query| FileKey::of(query.file)).collect()
 }
 
-fn told<'a>(file: &'a File, answers: &'a Answers) -> Option<&'a Version> {
-    match answers.get(&key(file))? {
-        Ok(Reading::Told(version, _)) => Some(version),
-        _ => None,
-    }
-}
+struct VersionReplies<'a>(HashMap<FileKey<'a>, Result<VersionReply, ChildFailure>>);
 
-/// With its source, unless that is the library itself.
-fn version_of(copy: &LibraryFile, answers: &Answers) -> (Option<LibraryVersion>, Option<Text>) {
-    match (told(&copy.file, answers).and_then(|version| version.dotted.clone()), &copy.declared.fallback) {
-        (None, Some((version, source))) => (Some(version.clone()), Some(Text::lossy(source))),
-        (version, _) => (version, None),
+impl<'a> VersionReplies<'a> {
+    fn of(&self, file: &'a HostFile) -> Option<&Result<VersionReply, ChildFailure>> {
+        self.0.get(&FileKey::of(file))
+    }
+
+    /// The version that the file itself told.
+    fn told(&self, file: &'a HostFile) -> Option<&Version> {
+        match self.of(file)? {
+            Ok(VersionReply::Told(version, _)) => Some(version),
+            _ => None,
+        }
+    }
+
+    /// With its source, unless that is the library itself.
+    fn best_version(&self, copy: &'a LibraryFile) -> (Option<LibraryVersion>, Option<Text>) {
+        let told = self.told(&copy.file).and_then(|version| version.dotted.clone());
+        match &copy.declared.fallback {
+            Some((version, source)) if told.is_none() => (Some(version.clone()), Some(Text::lossy(source))),
+            _ => (told, None),
+        }
+    }
+
+    fn describe_copy(&self, copy: &'a LibraryFile) -> LibraryCopy {
+        let (version, _source) = self.best_version(copy);
+        LibraryCopy::new(copy.file.text(), version)
+    }
+
+    /// A library that merely keeps quiet is no problem if its version is known from elsewhere.
+    fn problem(&self, file: &'a HostFile, has_version: bool) -> Option<Problem> {
+        const REINSTALL: &str = "Check that the driver works; if it does, reinstall this file's package";
+        let path = file.text();
+        let problem = |code, message: String, fix| Some(problems::at_path(code, &message, fix, file.text()));
+        let version_unknown = |cause: String, fix| {
+            problem(Code::LibraryVersionUnknown, format!("Cannot read the version of {path}: {cause}"), fix)
+        };
+        match self.of(file)? {
+            Ok(VersionReply::Told(..)) => None,
+            Ok(VersionReply::Unloadable(cause)) => problem(
+                Code::LibraryUnloadable,
+                format!("{path} does not load: {cause}"),
+                "Install what it lacks, or take an older copy of that off LD_LIBRARY_PATH",
+            ),
+            Ok(VersionReply::Silent(_)) | Err(ChildFailure::Untrusted) if has_version => None,
+            Err(failure) if has_version => {
+                problem(Code::LibraryProbeFailed, format!("Cannot ask {path} itself: {failure}"), REINSTALL)
+            }
+            Ok(VersionReply::Silent(cause)) => version_unknown(cause.clone(), REINSTALL),
+            Err(failure @ ChildFailure::Untrusted) => {
+                version_unknown(failure.to_string(), "Run the agent as an ordinary user")
+            }
+            Err(failure) => version_unknown(failure.to_string(), REINSTALL),
+        }
     }
 }
 
 impl Software {
-    fn add_library(&mut self, found: &survey::Library, environment: &Text, answers: &Answers) {
-        let LibraryFile { file, declared } = &found.own;
-        let copy = |copy: &LibraryFile| LibraryCopy::new(copy.file.text(), version_of(copy, answers).0);
-        let mut library = Library::new(&found.kind.name());
-        (library.path, library.environment) = (Some(file.text()), environment.clone());
-        (library.version, library.version_source) = version_of(&found.own, answers);
-        library.header_version = declared.header.as_ref().and_then(|header| header.dotted.clone());
+    fn add_library(&mut self, installed: &InstalledLibrary, environment: &Text, replies: &VersionReplies) {
+        let LibraryFile { file, declared } = &installed.own;
+        let mut library = Library::new(installed.id.name());
+        library.path = Some(file.text());
+        library.environment = environment.clone();
+        (library.version, library.version_source) = replies.best_version(&installed.own);
+        let header = declared.header.as_ref();
+        library.header_version = header.and_then(|header| header.dotted.clone());
         // CUPTI's counter has no dotted form to agree with.
-        let header = declared.header.as_ref().filter(|h| h.dotted.is_none() || h.dotted == library.version);
-        library.version_code = told(file, answers).or(header).and_then(|version| version.code);
-        if let Some(Ok(Reading::Told(_, targets))) = answers.get(&key(file)) {
+        let agreeing_header =
+            header.filter(|header| header.dotted.is_none() || header.dotted == library.version);
+        library.version_code = replies.told(file).or(agreeing_header).and_then(|version| version.code);
+        if let Some(Ok(VersionReply::Told(_, targets))) = replies.of(file) {
             library.targets.clone_from(targets);
         }
-        library.shadows = found.shadows.iter().map(copy).collect();
-        library.shadowed_by = found.shadowed_by.as_ref().map(copy);
-        self.problems.extend(trouble(file, answers, library.version.is_some()));
+        library.shadows = installed.shadows.iter().map(|copy| replies.describe_copy(copy)).collect();
+        library.shadowed_by = installed.shadowed_by.as_ref().map(|copy| replies.describe_copy(copy));
+        self.problems.extend(replies.problem(file, library.version.is_some()));
         self.libraries.push(library);
     }
-}
 
-/// A library that merely keeps quiet is no problem if its version is known from elsewhere.
-fn trouble(file: &File, answers: &Answers, has_version: bool) -> Option<Problem> {
-    let (path, reinstall) =
-        (file.text(), "Check that the driver works; if it does, reinstall this file's package");
-    let (code, message, fix) = match (answers.get(&key(file))?, has_version) {
-        (Ok(Reading::Told(..)), _) | (Ok(Reading::Silent(_)) | Err(Failure::Untrusted), true) => return None,
-        (Ok(Reading::Unloadable(cause)), _) => (
-            "library_unloadable",
-            format!("{path} does not load: {cause}"),
-            "Install what it lacks, or take an older copy of that off LD_LIBRARY_PATH",
-        ),
-        (Err(failure), true) => {
-            ("library_probe_failed", format!("Cannot ask {path} itself: {failure}"), reinstall)
-        }
-        (Ok(Reading::Silent(cause)), false) => {
-            ("library_version_unknown", format!("Cannot read the version of {path}: {cause}"), reinstall)
-        }
-        (Err(failure), false) => {
-            let fix = if matches!(failure, Failure::Untrusted) {
-                "Run the agent as an ordinary user"
-            } else {
-                reinstall
-            };
-            ("library_version_unknown", format!("Cannot read the version of {path}: {failure}"), fix)
-        }
-    };
-    Some(problem(code, &message, fix, Some(path)))
+    fn add_compiler(&mut self, name: &str, file: &HostFile, environment: &Text, replies: &VersionReplies) {
+        let mut compiler = Compiler::new(name);
+        compiler.path = Some(file.text());
+        compiler.environment = environment.clone();
+        compiler.version = replies.told(file).and_then(|version| version.dotted.clone());
+        self.problems.extend(replies.problem(file, compiler.version.is_some()));
+        self.compilers.push(compiler);
+    }
 }

@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 
 use gpufleet_compat::{Device, DriverVersion, Text, Vendor};
 
-use super::file::{entries, entries_named, file_name};
+use super::file::parse_driver_version;
+use crate::paths::{entries, entries_named, file_name};
 
 #[derive(Hash)]
-pub(crate) struct Module {
+pub(crate) struct KernelModule {
     pub(crate) version: Option<DriverVersion>,
     pub(crate) is_open: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct KernelView {
-    pub(crate) module: Option<Module>,
+    pub(crate) module: Option<KernelModule>,
     /// Only the vendor, address and id are known.
     pub(crate) pci_gpus: Vec<Device>,
     pub(crate) amd_gpus: Vec<Device>,
@@ -25,14 +26,23 @@ pub(crate) struct KernelView {
     hides_hardware: bool,
     /// Whether the agent runs in a batch job, or a container, that is given some of the GPUs.
     pub(crate) is_in_job: bool,
-    /// The boot's id, and the files that come and go with devices and MIG instances. Only their change matters.
-    marks: (Option<String>, Vec<PathBuf>),
+    /// Only its change matters.
+    boot_id: Option<String>,
+    /// The files that come and go with devices and MIG instances. Only their change matters.
+    device_paths: Vec<PathBuf>,
 }
 
 impl Hash for KernelView {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let gpus = serde_json::to_string(&(&self.pci_gpus, &self.amd_gpus)).ok();
-        (&self.module, gpus, self.is_wsl, self.hides_hardware, self.is_in_job, &self.marks).hash(state);
+        self.module.hash(state);
+        // A `Device` has no hash of its own.
+        serde_json::to_string(&self.pci_gpus).ok().hash(state);
+        serde_json::to_string(&self.amd_gpus).ok().hash(state);
+        self.is_wsl.hash(state);
+        self.hides_hardware.hash(state);
+        self.is_in_job.hash(state);
+        self.boot_id.hash(state);
+        self.device_paths.hash(state);
     }
 }
 
@@ -46,55 +56,71 @@ impl KernelView {
     /// takes the driver's lock, which a wedged GPU holds.
     pub(super) fn read(root: &Path) -> Self {
         let nvidia = root.join("proc/driver/nvidia");
-        let of_driver = entries(&nvidia.join("gpus"));
-        let mut pci_gpus: Vec<_> =
-            entries(&root.join("sys/bus/pci/devices")).iter().filter_map(|dir| pci_gpu(dir)).collect();
+        let driver_gpus = entries(&nvidia.join("gpus"));
+        let pci_devices = entries(&root.join("sys/bus/pci/devices"));
+        let mut pci_gpus: Vec<_> = pci_devices.iter().filter_map(|dir| pci_gpu(dir)).collect();
         // A sandbox may show no bus.
         if pci_gpus.is_empty() {
-            pci_gpus.extend(of_driver.iter().map(|dir| located(Vendor::Nvidia, dir)));
+            pci_gpus.extend(driver_gpus.iter().map(|dir| gpu_at(Vendor::Nvidia, dir)));
         }
-        let mig_gpus = entries_named(&nvidia.join("capabilities"), &["gpu"]);
-        let gpu_instances: Vec<_> = mig_gpus.iter().flat_map(|gpu| entries(&gpu.join("mig"))).collect();
-        let compute_instances = gpu_instances.iter().flat_map(|instance| entries(instance)).collect();
         let device_files = entries_named(&root.join("dev"), &["nvidia", "kfd", "dxg"]);
         let kfd_nodes = entries(&root.join("sys/class/kfd/kfd/topology/nodes"));
-        let release = text(&root.join("proc/sys/kernel/osrelease")).unwrap_or_default();
+        let release = read_text(&root.join("proc/sys/kernel/osrelease")).unwrap_or_default();
         Self {
-            module: text(&nvidia.join("version")).map(|text| module(&text)),
+            module: read_text(&nvidia.join("version")).map(|text| parse_module(&text)),
             pci_gpus,
             amd_gpus: kfd_nodes.iter().filter_map(|dir| amd_gpu(dir)).collect(),
             is_wsl: release.to_ascii_lowercase().contains("microsoft"),
             hides_hardware: entries(&root.join("sys/bus")).is_empty(),
             is_in_job: is_in_job(root),
-            marks: (
-                text(&root.join("proc/sys/kernel/random/boot_id")),
-                [of_driver, mig_gpus, gpu_instances, compute_instances, device_files].concat(),
-            ),
+            boot_id: read_text(&root.join("proc/sys/kernel/random/boot_id")),
+            device_paths: [driver_gpus, mig_paths(&nvidia), device_files].concat(),
         }
     }
 }
 
-/// Changes when NVIDIA's module is loaded, unloaded or replaced. NVIDIA's container runtime freezes the file in `/proc`
-/// as the container starts, and a sandbox lacks the one in `/sys`.
-pub(crate) fn module_mark(root: &Path) -> [Option<String>; 2] {
-    ["proc/driver/nvidia/version", "sys/module/nvidia/version"].map(|file| text(&root.join(file)))
+/// Changes when NVIDIA's module is loaded, unloaded or replaced.
+#[derive(PartialEq, Eq)]
+pub(crate) struct ModuleStamp {
+    /// NVIDIA's container runtime freezes this one as the container starts.
+    in_proc: Option<String>,
+    /// A sandbox lacks this one.
+    in_sys: Option<String>,
 }
 
-fn text(file: &Path) -> Option<String> {
+impl ModuleStamp {
+    pub(crate) fn read(root: &Path) -> Self {
+        Self {
+            in_proc: read_text(&root.join("proc/driver/nvidia/version")),
+            in_sys: read_text(&root.join("sys/module/nvidia/version")),
+        }
+    }
+}
+
+fn read_text(file: &Path) -> Option<String> {
     std::fs::read_to_string(file).ok()
+}
+
+fn mig_paths(driver_dir: &Path) -> Vec<PathBuf> {
+    let gpus = entries_named(&driver_dir.join("capabilities"), &["gpu"]);
+    let gpu_instances: Vec<_> = gpus.iter().flat_map(|gpu| entries(&gpu.join("mig"))).collect();
+    let compute_instances = gpu_instances.iter().flat_map(|instance| entries(instance)).collect();
+    [gpus, gpu_instances, compute_instances].concat()
 }
 
 fn is_in_job(root: &Path) -> bool {
     const JOB_VARIABLES: [&str; 6] =
         ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "SGE_JOB_SPOOL_DIR", "_CONDOR_JOB_AD"];
-    JOB_VARIABLES.iter().any(|name| std::env::var_os(name).is_some())
-        || std::env::var_os("NVIDIA_VISIBLE_DEVICES").is_some_and(|devices| devices != "all")
-        // Slurm adopts an SSH login into the user's job, without the job's variables.
-        || text(&root.join("proc/self/cgroup")).is_some_and(|groups| groups.contains("/job_"))
+    let has_job_variable = JOB_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
+    let is_given_some_gpus =
+        std::env::var_os("NVIDIA_VISIBLE_DEVICES").is_some_and(|devices| devices != "all");
+    // Slurm adopts an SSH login into the user's job, without the job's variables.
+    let cgroups = read_text(&root.join("proc/self/cgroup")).unwrap_or_default();
+    has_job_variable || is_given_some_gpus || cgroups.contains("/job_")
 }
 
 /// The GPU that a folder is named for.
-fn located(vendor: Vendor, dir: &Path) -> Device {
+fn gpu_at(vendor: Vendor, dir: &Path) -> Device {
     let mut gpu = Device::default();
     gpu.vendor = Some(vendor);
     gpu.pci_address = Some(Text::lossy(file_name(dir)));
@@ -102,19 +128,25 @@ fn located(vendor: Vendor, dir: &Path) -> Device {
 }
 
 /// From "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.178.04  Release Build ...".
-fn module(text: &str) -> Module {
+fn parse_module(text: &str) -> KernelModule {
     let line = text.lines().next().unwrap_or_default();
     // JetPack 5 puts its own release there, such as 35.4.1, which is no driver version.
-    let version =
-        line.split_whitespace().filter(|word| word.find('.') >= Some(3)).find_map(|word| word.parse().ok());
-    Module { version, is_open: line.contains("Open Kernel Module") }
+    let version = line.split_whitespace().find_map(parse_driver_version);
+    KernelModule { version, is_open: line.contains("Open Kernel Module") }
+}
+
+/// From a file that holds a number such as `0x10de`.
+fn read_hex(file: &Path) -> Option<u32> {
+    let text = read_text(file)?;
+    let digits = text.trim().strip_prefix("0x")?;
+    u32::from_str_radix(digits, 16).ok()
 }
 
 fn pci_gpu(dir: &Path) -> Option<Device> {
-    let number = |name| u32::from_str_radix(text(&dir.join(name))?.trim().strip_prefix("0x")?, 16).ok();
-    let vendor_id = number("vendor")?;
+    let vendor_id = read_hex(&dir.join("vendor"))?;
+    let class = read_hex(&dir.join("class"))? >> 8;
     let is_bound_to = |name: &str| dir.join("driver").read_link().is_ok_and(|driver| driver.ends_with(name));
-    let vendor = match (vendor_id, number("class")? >> 8) {
+    let vendor = match (vendor_id, class) {
         (0x10de, 0x0300..=0x03ff) => Vendor::Nvidia,
         (0x1002, 0x0380 | 0x1200) => Vendor::Amd,
         // The VGA class also holds old display chips that compute nothing, which amdgpu does not take.
@@ -125,30 +157,47 @@ fn pci_gpu(dir: &Path) -> Option<Device> {
     if is_bound_to("vfio-pci") || dir.join("physfn").is_symlink() {
         return None;
     }
-    let mut gpu = located(vendor, dir);
-    gpu.pci_id = number("device").map(|device| Text::lossy(&format!("{vendor_id:04x}:{device:04x}")));
+    let mut gpu = gpu_at(vendor, dir);
+    if let Some(device_id) = read_hex(&dir.join("device")) {
+        gpu.pci_id = Some(Text::lossy(&format!("{vendor_id:04x}:{device_id:04x}")));
+    }
     Some(gpu)
 }
 
 fn amd_gpu(dir: &Path) -> Option<Device> {
     const SRAM_ECC: u64 = 0x0400_0000;
-    let properties = text(&dir.join("properties"))?;
-    let pairs = properties.lines().filter_map(|line| line.split_once(' '));
-    let properties: HashMap<_, u64> =
-        pairs.filter_map(|(name, value)| Some((name, value.trim().parse().ok()?))).collect();
-    let get = |name| properties.get(name).copied();
-    // CPUs are nodes too. The fields are decimal and the name hexadecimal: 90010 is gfx90a.
-    let version = get("gfx_target_version").filter(|version| *version != 0)?;
-    let ecc = if get("capability").is_some_and(|bits| bits & SRAM_ECC != 0) { ":sramecc+" } else { "" };
+    let text = read_text(&dir.join("properties"))?;
+    let properties: HashMap<_, _> = text.lines().filter_map(parse_kfd_property).collect();
+    let property = |name| properties.get(name).copied();
+    // CPUs are nodes too.
+    let version = property("gfx_target_version").filter(|version| *version != 0)?;
+    let has_ecc = property("capability").is_some_and(|bits| bits & SRAM_ECC != 0);
+
     let mut gpu = Device::default();
     gpu.vendor = Some(Vendor::Amd);
-    gpu.capability =
-        format!("gfx{}{:x}{:x}{ecc}", version / 10_000, version / 100 % 100, version % 100).parse().ok();
-    gpu.pci_id = get("device_id").map(|device| Text::lossy(&format!("1002:{device:04x}")));
-    gpu.pci_address = get("domain").zip(get("location_id")).map(|(domain, place)| {
-        Text::lossy(&format!("{domain:04x}:{:02x}:{:02x}.{}", place >> 8, place >> 3 & 0x1f, place & 7))
-    });
+    gpu.capability = amd_target_id(version, has_ecc).parse().ok();
+    gpu.pci_id = property("device_id").map(|device| Text::lossy(&format!("1002:{device:04x}")));
+    if let (Some(domain), Some(location)) = (property("domain"), property("location_id")) {
+        let bus = location >> 8;
+        let slot = (location >> 3) & 0x1f;
+        let function = location & 7;
+        gpu.pci_address = Some(Text::lossy(&format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}")));
+    }
     Some(gpu)
+}
+
+fn parse_kfd_property(line: &str) -> Option<(&str, u64)> {
+    let (name, value) = line.split_once(' ')?;
+    Some((name, value.trim().parse().ok()?))
+}
+
+/// The fields are decimal and the name hexadecimal: 90010 is gfx90a.
+fn amd_target_id(version: u64, has_ecc: bool) -> String {
+    let major = version / 10_000;
+    let minor = version / 100 % 100;
+    let stepping = version % 100;
+    let features = if has_ecc { ":sramecc+" } else { "" };
+    format!("gfx{major}{minor:x}{stepping:x}{features}")
 }
 
 #[cfg(test)]

@@ -6,21 +6,33 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::file::{entries, file_name};
-use super::loader::default_dirs;
+use crate::paths::{default_library_dirs, entries, file_name};
+
+const STICKY: u32 = 0o1000;
+const GROUP_WRITABLE: u32 = 0o020;
+const WORLD_WRITABLE: u32 = 0o002;
 
 /// Remembers its verdicts on folders.
 #[derive(Default)]
-pub(super) struct Trust(RefCell<HashMap<PathBuf, bool>>);
+pub(super) struct Trust {
+    folders: RefCell<HashMap<PathBuf, bool>>,
+}
 
 impl Trust {
     /// A file finds its dependencies beside it, so its folder counts too.
     pub(super) fn allows_file(&self, path: &Path, real: &Path) -> bool {
-        !is_root() || (only_root_controls(path) && real.parent().is_some_and(|dir| self.allows_folder(dir)))
+        if !is_root() {
+            return true;
+        }
+        only_root_controls(path) && real.parent().is_some_and(|dir| self.allows_folder(dir))
     }
 
     pub(super) fn allows_folder(&self, dir: &Path) -> bool {
-        !is_root() || *self.0.borrow_mut().entry(dir.into()).or_insert_with(|| only_root_fills(dir))
+        if !is_root() {
+            return true;
+        }
+        let mut folders = self.folders.borrow_mut();
+        *folders.entry(dir.into()).or_insert_with(|| only_root_fills(dir))
     }
 }
 
@@ -29,9 +41,11 @@ fn is_root() -> bool {
 }
 
 fn only_root_writes(file: &Metadata) -> bool {
-    const STICKY: u32 = 0o1000;
-    let others_write = file.mode() & 0o002 != 0 || (file.mode() & 0o020 != 0 && file.gid() != 0);
-    file.uid() == 0 && (!others_write || (file.is_dir() && file.mode() & STICKY != 0))
+    let anyone_writes = file.mode() & WORLD_WRITABLE != 0;
+    let another_group_writes = file.mode() & GROUP_WRITABLE != 0 && file.gid() != 0;
+    let others_write = anyone_writes || another_group_writes;
+    let is_sticky_folder = file.is_dir() && file.mode() & STICKY != 0;
+    file.uid() == 0 && (!others_write || is_sticky_folder)
 }
 
 /// Follows the links one by one, since any folder on the way can redirect the rest.
@@ -44,16 +58,23 @@ fn only_root_controls(path: &Path) -> bool {
 
 fn only_root_fills(dir: &Path) -> bool {
     // A sticky folder such as /tmp protects what is in it, but anyone can add a library to it.
-    let is_closed = dir.metadata().is_ok_and(|dir| dir.mode() & 0o002 == 0);
-    let is_safe = |path: PathBuf| match path.read_link() {
-        // A link to a neighbour is judged with that neighbour.
-        Ok(target) => target.components().count() == 1 || !path.exists() || only_root_controls(&path),
-        Err(_) => path.metadata().is_ok_and(|file| only_root_writes(&file)),
-    };
+    let is_closed = dir.metadata().is_ok_and(|dir| dir.mode() & WORLD_WRITABLE == 0);
+    if !is_closed || !only_root_controls(dir) {
+        return false;
+    }
     // Root's every program already loads from the default folders, which are also the largest.
-    let is_default = || default_dirs().any(|default| default == dir);
-    is_closed
-        && only_root_controls(dir)
-        && (is_default()
-            || entries(dir).into_iter().filter(|path| file_name(path).contains(".so")).all(is_safe))
+    if default_library_dirs().any(|default| default == dir) {
+        return true;
+    }
+    let mut libraries = entries(dir).into_iter().filter(|path| file_name(path).contains(".so"));
+    libraries.all(|library| is_safe_library(&library))
+}
+
+fn is_safe_library(path: &Path) -> bool {
+    let Ok(target) = path.read_link() else {
+        return path.metadata().is_ok_and(|file| only_root_writes(&file));
+    };
+    // A link to a neighbour is judged with that neighbour.
+    let is_to_neighbour = target.components().count() == 1;
+    is_to_neighbour || !path.exists() || only_root_controls(path)
 }

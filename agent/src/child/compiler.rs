@@ -6,27 +6,27 @@ use std::process::Command;
 
 use gpufleet_compat::LibraryVersion;
 
-use crate::child::Task;
+use super::task::ChildTask;
 
-pub(crate) fn version(path: &Path) -> Result<LibraryVersion, String> {
+pub(super) fn version(path: &Path) -> Result<LibraryVersion, String> {
     // By way of another child, whose order to die with its parent the compiler inherits.
-    let output = Task::BecomeCompiler(path.into())
-        .command()
-        .and_then(|mut child| child.output())
-        .map_err(|error| error.to_string())?;
-    parse(&String::from_utf8_lossy(&output.stdout))
-        .ok_or_else(|| format!("--version gave none ({})", output.status))
+    let task = ChildTask::BecomeCompiler(path.into());
+    let mut command = task.command().map_err(|error| error.to_string())?;
+    let output = command.output().map_err(|error| error.to_string())?;
+    let printed = String::from_utf8_lossy(&output.stdout);
+    parse(&printed).ok_or_else(|| format!("--version gave none ({})", output.status))
 }
 
 /// Returns only if it cannot be run.
-pub(crate) fn print_version(path: &Path) -> std::io::Error {
+pub(super) fn print_version(path: &Path) -> std::io::Error {
     Command::new(path).arg("--version").exec()
 }
 
 /// NVIDIA's tools print `release 13.0, V13.0.88`, and LLVM's `version 18.1.3`.
 fn parse(text: &str) -> Option<LibraryVersion> {
     let (_, rest) = text.split_once(", V").or_else(|| text.split_once(" version "))?;
-    rest.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.parse().ok()
+    let version = rest.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+    version.parse().ok()
 }
 
 #[cfg(test)]

@@ -12,13 +12,13 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub(crate) struct NvmlView {
     /// NVML would not start, because it is of another version than the kernel module.
-    pub(super) is_mismatched: bool,
-    pub(super) driver_version: Option<DriverVersion>,
-    pub(super) devices: Vec<Device>,
+    pub(crate) is_mismatched: bool,
+    pub(crate) driver_version: Option<DriverVersion>,
+    pub(crate) devices: Vec<Device>,
     /// Why a GPU that NVML counts could not be opened.
-    pub(super) lost: Vec<String>,
+    pub(crate) lost: Vec<String>,
     /// NVML counts a GPU that the agent may not open.
-    pub(super) has_hidden: bool,
+    pub(crate) has_hidden: bool,
 }
 
 pub(crate) fn probe(path: &Path) -> Result<NvmlView, String> {
@@ -30,10 +30,10 @@ pub(crate) fn probe(path: &Path) -> Result<NvmlView, String> {
     };
     let driver_version = nvml.sys_driver_version().ok().and_then(|version| version.parse().ok());
     let mut view = NvmlView { driver_version, ..NvmlView::default() };
-    for index in 0..nvml.device_count().map_err(|error| error.to_string())? {
+    let count = nvml.device_count().map_err(|error| error.to_string())?;
+    for index in 0..count {
         match nvml.device_by_index(index) {
             Ok(device) => view.devices.push(describe(&device)),
-
             Err(NvmlError::NoPermission) => view.has_hidden = true,
             Err(error) => view.lost.push(format!("GPU {index}: {error}")),
         }
@@ -45,27 +45,39 @@ fn describe(device: &nvml_wrapper::Device) -> Device {
     let mut gpu = Device::default();
     gpu.vendor = Some(Vendor::Nvidia);
     gpu.name = device.name().ok().map(|name| Text::lossy(&name));
-    // Jetson's NVML leaves the prefix out.
-    gpu.uuid =
-        device.uuid().ok().map(|uuid| Text::lossy(&format!("GPU-{}", uuid.trim_start_matches("GPU-"))));
-    gpu.capability = (device.cuda_compute_capability().ok())
-        .and_then(|version| Capability::new(version.major.cast_unsigned(), version.minor.cast_unsigned()))
-        .map(GpuCapability::Nvidia);
+    if let Ok(uuid) = device.uuid() {
+        // Jetson's NVML leaves the prefix out.
+        let bare = uuid.trim_start_matches("GPU-");
+        gpu.uuid = Some(Text::lossy(&format!("GPU-{bare}")));
+    }
+    if let Ok(version) = device.cuda_compute_capability() {
+        let capability = Capability::new(version.major.cast_unsigned(), version.minor.cast_unsigned());
+        gpu.capability = capability.map(GpuCapability::Nvidia);
+    }
     if let Ok(pci) = device.pci_info() {
         let function = pci.bus_id.rsplit_once('.').map_or("0", |(_, function)| function);
-        gpu.pci_address =
-            Some(Text::lossy(&format!("{:04x}:{:02x}:{:02x}.{function}", pci.domain, pci.bus, pci.device)));
-        gpu.pci_id =
-            Some(Text::lossy(&format!("{:04x}:{:04x}", pci.pci_device_id & 0xffff, pci.pci_device_id >> 16)));
+        let address = format!("{:04x}:{:02x}:{:02x}.{function}", pci.domain, pci.bus, pci.device);
+        gpu.pci_address = Some(Text::lossy(&address));
+        let vendor_id = pci.pci_device_id & 0xffff;
+        let device_id = pci.pci_device_id >> 16;
+        gpu.pci_id = Some(Text::lossy(&format!("{vendor_id:04x}:{device_id:04x}")));
     }
     gpu.memory_mib = device.memory_info().ok().and_then(|memory| u32::try_from(memory.total >> 20).ok());
     gpu.vgpu = matches!(device.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu));
     gpu.mig_enabled = device.mig_mode().ok().map(|mode| mode.current != 0);
     if gpu.mig_enabled == Some(true) {
-        // The count is a maximum, with empty slots.
-        let slots = 0..device.mig_device_count().unwrap_or(0);
-        let names = slots.filter_map(|slot| device.mig_device_by_index(slot).and_then(|mig| mig.name()).ok());
-        gpu.mig_instances = names.map(|name| Text::lossy(&name)).collect();
+        gpu.mig_instances = mig_instance_names(device);
     }
     gpu
+}
+
+fn mig_instance_names(device: &nvml_wrapper::Device) -> Vec<Text> {
+    let name_in = |slot| {
+        let instance = device.mig_device_by_index(slot).ok()?;
+        let name = instance.name().ok()?;
+        Some(Text::lossy(&name))
+    };
+    // The count is a maximum, with empty slots.
+    let slots = device.mig_device_count().unwrap_or(0);
+    (0..slots).filter_map(name_in).collect()
 }
