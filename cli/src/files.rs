@@ -36,5 +36,6 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    read(path).and_then(|bytes| Ok(gpufleet_compat::from_json(&bytes)?)).with_context(|| name(path))
+    let bytes = read(path).with_context(|| name(path))?;
+    gpufleet_compat::from_json(&bytes).with_context(|| name(path))
 }

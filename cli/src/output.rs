@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
+use bytesize::ByteSize;
+use gpufleet_compat::Inventory;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -10,12 +12,27 @@ use serde::Serialize;
 pub(crate) fn print(text: &str) -> anyhow::Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => Ok(outcome?),
+        result => Ok(result?),
     }
 }
 
+pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
 pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+    print(&json(value)?)
+}
+
+/// JSON with a node on each line. It is half the size of indented JSON, and still suits grep and diff.
+pub(crate) fn print_inventory(inventory: &Inventory) -> anyhow::Result<()> {
+    let exported_at = match inventory.exported_at {
+        Some(time) => format!("\"exported_at\": \"{time}\", "),
+        None => String::new(),
+    };
+    let lines = inventory.nodes.iter().map(serde_json::to_string);
+    let nodes = lines.process_results(|mut lines| lines.join(",\n"))?;
+    print(&format!("{{{exported_at}\"nodes\": [\n{nodes}\n]}}\n"))
 }
 
 /// One line on standard error.
@@ -39,6 +56,28 @@ pub(crate) fn table<const COLUMNS: usize>(
     Ok(aligned.lines().map(|line| format!("{}\n", line.trim_end())).collect())
 }
 
+pub(crate) fn table_with_heading<const COLUMNS: usize>(
+    heading: [&str; COLUMNS],
+    rows: impl IntoIterator<Item = [String; COLUMNS]>,
+) -> anyhow::Result<String> {
+    table(std::iter::once(heading.map(String::from)).chain(rows))
+}
+
 pub(crate) fn or_unknown(value: Option<impl Display>) -> String {
     value.map_or_else(|| "unknown".to_owned(), |value| value.to_string())
+}
+
+pub(crate) fn or_blank(value: Option<impl Display>) -> String {
+    value.map_or_else(String::new, |value| value.to_string())
+}
+
+/// `1 node`, `2 nodes`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
+}
+
+/// `1.2 MB`.
+pub(crate) fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
 }

@@ -1,160 +1,81 @@
 //! Where the fleet is: on a server or in a file. Both answer with the same code, so both answer alike.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
-use std::time::SystemTime;
 
-use anyhow::{Context, bail, ensure};
-use clap::ArgMatches;
-use clap::parser::ValueSource;
-use gpufleet_api::{Client, ClientSettings, ServerUrl};
+use anyhow::{Context, bail};
+use gpufleet_api::Client;
 use gpufleet_compat::{
-    Check, CheckQuery, CheckRequest, Fleet, Inventory, Node, NodeFilter, NodeId, Period, Plan, PlanQuery,
-    Timestamp, WhatIf,
+    Check, CheckQuery, CheckRequest, Fleet, Inventory, Libraries, LibraryQuery, Node, NodeFilter, NodeId,
+    Plan, PlanQuery, Problems, Selector, Timestamp, WhatIf,
 };
 
-use crate::inventory::{self, InventoryFile};
+use crate::inventory::InventoryFile;
+use crate::{clock, output};
 
-#[derive(clap::Args)]
-#[group(skip)]
-pub(crate) struct Options {
-    /// The gpufleet server
-    #[arg(
-        long,
-        global = true,
-        env = "GPUFLEET_SERVER",
-        value_name = "URL",
-        default_value = "http://127.0.0.1:8750"
-    )]
-    server: ServerUrl,
-
-    /// A token, if the server has tokens
-    #[arg(long, global = true, env = "GPUFLEET_TOKEN", hide_env_values = true)]
-    pub(crate) token: Option<String>,
-
-    /// Trust only the certificate authorities in this PEM file
-    #[arg(long, global = true, env = "GPUFLEET_CA_CERT", value_name = "FILE")]
-    ca_cert: Option<PathBuf>,
-
-    /// Reach the server through this proxy [default: HTTPS_PROXY or HTTP_PROXY, unless NO_PROXY]
-    #[arg(long, global = true, env = "GPUFLEET_PROXY", value_name = "URL", hide_env_values = true)]
-    proxy: Option<String>,
-
-    /// Answer from this file, in any form that import reads, with no server; - is standard input
-    #[arg(long, global = true, env = "GPUFLEET_INVENTORY", value_name = "FILE")]
-    inventory: Option<PathBuf>,
-
-    /// The longest wait for each request
-    #[arg(long, global = true, env = "GPUFLEET_TIMEOUT", value_name = "DURATION", default_value = "10s")]
-    timeout: Period,
-
-    /// How often to try again when the server is away or busy
-    #[arg(long, global = true, env = "GPUFLEET_RETRIES", value_name = "COUNT", default_value = "2",
-        value_parser = clap::value_parser!(u32).range(..=20))]
-    retries: u32,
-
-    #[command(flatten, next_help_heading = "How to read the files of import and --inventory")]
-    pub(crate) reading: inventory::Options,
-}
-
-pub(crate) enum Source {
+pub(crate) enum FleetSource {
     Server(Client),
     File(InventoryFile),
 }
 
-/// The moment at which silence is judged: for an export, when it was made.
-pub(crate) fn as_of(exported_at: Option<Timestamp>) -> Timestamp {
-    exported_at.unwrap_or_else(|| SystemTime::now().into())
-}
-
-impl Source {
-    /// For commands that read no file but `--inventory`.
-    pub(crate) fn open(options: &Options, matches: &ArgMatches) -> anyhow::Result<Self> {
-        let source = Self::choose(options, matches)?;
-        ensure!(
-            matches!(source, Self::File(_)) || options.reading == inventory::Options::default(),
-            "--from, --id, --gpu, --driver, --arch and --keep-label apply only to import and --inventory"
-        );
-        Ok(source)
-    }
-
-    /// A flag wins over a variable. Two of a kind are refused, since they may name different fleets.
-    pub(crate) fn choose(options: &Options, matches: &ArgMatches) -> anyhow::Result<Self> {
-        let strength = |name| matches.value_source(name).unwrap_or(ValueSource::DefaultValue);
-        match &options.inventory {
-            Some(_) if strength("inventory") == strength("server") => {
-                bail!("give a server or an inventory, not both")
-            }
-            Some(path) if strength("inventory") > strength("server") => {
-                Ok(Self::File(InventoryFile { path: path.clone(), options: options.reading.clone() }))
-            }
-            _ => {
-                let mut settings = ClientSettings::default();
-                (settings.token, settings.ca_cert, settings.proxy) =
-                    (options.token.clone(), options.ca_cert.clone(), options.proxy.clone());
-                let (server, timeout) = (options.server.clone(), options.timeout.into());
-                Ok(Self::Server(Client::with_settings(server, &settings, timeout, options.retries)?))
-            }
-        }
-    }
-
+impl FleetSource {
     pub(crate) fn plan(&self, query: &PlanQuery, change: &WhatIf) -> anyhow::Result<Plan> {
-        Ok(match self {
-            Self::Server(client) if *change == WhatIf::default() => client.plan(query)?,
-            Self::Server(client) => client.plan_what_if(query, change)?,
+        match self {
+            Self::Server(client) if *change == WhatIf::default() => Ok(client.plan(query)?),
+            Self::Server(client) => Ok(client.plan_what_if(query, change)?),
             Self::File(file) => {
                 let (mut fleet, now) = file.fleet()?;
-                change.plan(&mut fleet, query, now)?
+                Ok(change.plan(&mut fleet, query, now)?)
             }
-        })
+        }
     }
 
     pub(crate) fn check(&self, query: &CheckQuery, request: &CheckRequest) -> anyhow::Result<Check> {
-        Ok(match self {
-            Self::Server(client) => client.check(query, request)?,
+        match self {
+            Self::Server(client) => Ok(client.check(query, request)?),
             Self::File(file) => {
                 let (fleet, now) = file.fleet()?;
-                fleet.check(request, query, now)?
+                Ok(fleet.check(request, query, now)?)
             }
-        })
+        }
+    }
+
+    pub(crate) fn libraries(&self, query: &LibraryQuery) -> anyhow::Result<Libraries> {
+        match self {
+            Self::Server(client) => Ok(client.libraries(query)?),
+            Self::File(file) => {
+                let (fleet, now) = file.fleet()?;
+                Ok(fleet.libraries(query, now))
+            }
+        }
+    }
+
+    pub(crate) fn problems(&self, selector: Option<&Selector>) -> anyhow::Result<Problems> {
+        match self {
+            Self::Server(client) => Ok(client.problems(selector)?),
+            Self::File(file) => {
+                let (fleet, now) = file.fleet()?;
+                Ok(fleet.problems(selector, now))
+            }
+        }
     }
 
     /// Every node that `filter` chooses, by id.
-    pub(crate) fn nodes(&self, mut filter: NodeFilter) -> anyhow::Result<Inventory> {
-        let mut inventory = Inventory::default();
+    pub(crate) fn nodes(&self, filter: NodeFilter) -> anyhow::Result<Inventory> {
         match self {
-            Self::Server(client) => loop {
-                filter.limit = Some(1000);
-                let page = client.nodes(&filter)?;
-                inventory.nodes.extend(page.items);
-                // A cursor that does not advance would never end.
-                if page.next <= filter.cursor {
-                    break;
-                }
-                filter.cursor = page.next;
-            },
-            Self::File(file) => {
-                inventory = file.inventory()?;
-                let fleet = Fleet::from(&inventory);
-                let chosen: HashSet<_> = fleet.select(&filter, as_of(inventory.exported_at)).collect();
-                inventory.nodes.retain(|node| chosen.contains(&node.id));
-                inventory.nodes.sort_by(|a, b| a.id.cmp(&b.id));
-            }
+            Self::Server(client) => nodes_of_server(client, filter),
+            Self::File(file) => nodes_of_file(file, &filter),
         }
-        Ok(inventory)
     }
 
     /// The node, and the moment to judge its silence at.
     pub(crate) fn node(&self, id: &NodeId) -> anyhow::Result<(Node, Timestamp)> {
         match self {
-            Self::Server(client) => Ok((client.node(id)?, as_of(None))),
+            Self::Server(client) => Ok((client.node(id)?, clock::now())),
             Self::File(file) => {
                 let inventory = file.inventory()?;
                 let node = inventory.nodes.into_iter().find(|node| node.id == *id);
-                Ok((
-                    node.with_context(|| format!("the inventory has no node {id}"))?,
-                    as_of(inventory.exported_at),
-                ))
+                let node = node.with_context(|| format!("the inventory has no node {id}"))?;
+                Ok((node, clock::as_of(inventory.exported_at)))
             }
         }
     }
@@ -164,9 +85,7 @@ impl Source {
         if let Self::Server(client) = self
             && let Some(age) = client.stale_for()
         {
-            crate::output::note(format!(
-                "warning: the server cannot reach its database, and this is {age:?} old"
-            ));
+            output::note(format!("warning: the server cannot reach its database, and this is {age:?} old"));
         }
     }
 
@@ -179,4 +98,27 @@ impl Source {
             }
         }
     }
+}
+
+fn nodes_of_server(client: &Client, mut filter: NodeFilter) -> anyhow::Result<Inventory> {
+    let mut inventory = Inventory::default();
+    filter.limit = Some(1000);
+    loop {
+        let page = client.nodes(&filter)?;
+        inventory.nodes.extend(page.items);
+        // A cursor that does not advance would never end.
+        if page.next <= filter.cursor {
+            return Ok(inventory);
+        }
+        filter.cursor = page.next;
+    }
+}
+
+fn nodes_of_file(file: &InventoryFile, filter: &NodeFilter) -> anyhow::Result<Inventory> {
+    let mut inventory = file.inventory()?;
+    let fleet = Fleet::from(&inventory);
+    let chosen: HashSet<_> = fleet.select(filter, clock::as_of(inventory.exported_at)).collect();
+    inventory.nodes.retain(|node| chosen.contains(&node.id));
+    inventory.nodes.sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(inventory)
 }

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::Context;
 use gpufleet_compat::{Fleet, Inventory, Timestamp, from_json};
 
-use super::{Input, Joined, Options};
+use super::{InventoryArgs, InventoryInput, InventoryJoiner};
+use crate::clock::as_of;
 use crate::files;
-use crate::source::as_of;
 
 pub(crate) struct InventoryFile {
-    pub(crate) path: PathBuf,
-    pub(crate) options: Options,
+    path: PathBuf,
+    options: InventoryArgs,
 }
 
 /// An inventory, read without keeping its reports.
@@ -24,11 +24,15 @@ struct FleetFile {
 }
 
 impl InventoryFile {
+    pub(crate) fn new(path: PathBuf, options: InventoryArgs) -> Self {
+        Self { path, options }
+    }
+
     /// The fleet, and the moment to judge its silence at. Freeing the nodes one by one would take a fifth of the run,
     /// just before it ends.
     pub(crate) fn fleet(&self) -> anyhow::Result<(ManuallyDrop<Fleet>, Timestamp)> {
         let input = self.open()?;
-        if self.options == Options::default() && input.is_own_inventory(&self.options) {
+        if self.options == InventoryArgs::default() && input.is_own_inventory(&self.options) {
             let FleetFile { exported_at, nodes } =
                 from_json(&input.bytes).with_context(|| files::name(&self.path))?;
             let now = as_of(exported_at);
@@ -47,15 +51,15 @@ impl InventoryFile {
         self.read(self.open()?)
     }
 
-    fn open(&self) -> anyhow::Result<Input<'_>> {
+    fn open(&self) -> anyhow::Result<InventoryInput<'_>> {
         // Nothing is stored, so any name will do for the node of `nvidia-smi ... | gpufleet targets --inventory -`.
-        Ok(Input { fallback_id: "unnamed".parse().ok(), ..Input::open(&self.path)? })
+        Ok(InventoryInput { fallback_id: "unnamed".parse().ok(), ..InventoryInput::open(&self.path)? })
     }
 
-    fn read(&self, input: Input<'_>) -> anyhow::Result<Inventory> {
+    fn read(&self, input: InventoryInput<'_>) -> anyhow::Result<Inventory> {
         // What gpufleet's own files leave unknown, each answer says already.
-        let is_quiet = self.options == Options::default() && input.is_own_inventory(&self.options);
-        let mut joined = Joined::new(&self.options);
+        let is_quiet = self.options == InventoryArgs::default() && input.is_own_inventory(&self.options);
+        let mut joined = InventoryJoiner::new(&self.options);
         joined.add(input)?;
         let read = joined.finish()?;
         if !is_quiet {

@@ -8,16 +8,16 @@ use itertools::Itertools;
 
 use super::listing::{Fill, NOT_LISTED, Warnings};
 use super::settle::{Settler, processor};
-use super::{Form, Input, Options};
+use super::{Form, InventoryArgs, InventoryInput};
 use crate::{files, output};
 
 const MAX_WARNINGS: usize = 30;
 
 /// The files read so far.
-pub(crate) struct Joined<'a> {
-    options: &'a Options,
+pub(crate) struct InventoryJoiner<'a> {
+    options: &'a InventoryArgs,
     settler: Settler<'a>,
-    read: Read,
+    read: JoinedInventory,
     /// Each file's name and form.
     files: Vec<(String, Form)>,
     /// The file that first listed each node.
@@ -27,14 +27,14 @@ pub(crate) struct Joined<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct Read {
+pub(crate) struct JoinedInventory {
     pub(crate) inventory: Inventory,
     /// For each node, the form of the first file that lists it.
     pub(crate) forms: Vec<Form>,
     warnings: Warnings,
 }
 
-impl Read {
+impl JoinedInventory {
     pub(crate) fn warn(&self) {
         let lines = self.warnings.lines();
         let more = lines.len().saturating_sub(MAX_WARNINGS);
@@ -47,14 +47,21 @@ impl Read {
     }
 }
 
-impl<'a> Joined<'a> {
-    pub(crate) fn new(options: &'a Options) -> Self {
+impl<'a> InventoryJoiner<'a> {
+    pub(crate) fn new(options: &'a InventoryArgs) -> Self {
         let (files, origins, places) = Default::default();
-        Self { options, settler: Settler::new(options), read: Read::default(), files, origins, places }
+        Self {
+            options,
+            settler: Settler::new(options),
+            read: JoinedInventory::default(),
+            files,
+            origins,
+            places,
+        }
     }
 
     /// Returns the file's form, and how many nodes it lists.
-    pub(crate) fn add(&mut self, input: Input<'_>) -> anyhow::Result<(Form, usize)> {
+    pub(crate) fn add(&mut self, input: InventoryInput<'_>) -> anyhow::Result<(Form, usize)> {
         let name = files::name(input.path);
         let (form, mut listing) = input.read(self.options).with_context(|| name.clone())?;
         drop(input);
@@ -91,7 +98,7 @@ impl<'a> Joined<'a> {
         Ok((form, count))
     }
 
-    pub(crate) fn finish(mut self) -> anyhow::Result<Read> {
+    pub(crate) fn finish(mut self) -> anyhow::Result<JoinedInventory> {
         self.settler.finish(&mut self.read.inventory.nodes, &mut self.read.warnings);
         self.read.forms = self.origins.iter().map(|file| self.files[*file].1).collect();
         self.read.check_labels()?;
@@ -99,7 +106,7 @@ impl<'a> Joined<'a> {
     }
 }
 
-impl Read {
+impl JoinedInventory {
     /// The server would refuse the node's batch only after storing those before it.
     pub(crate) fn check_labels(&self) -> anyhow::Result<()> {
         for node in &self.inventory.nodes {

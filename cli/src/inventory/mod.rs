@@ -31,13 +31,13 @@ use gpufleet_compat::{
 pub(crate) use self::file::InventoryFile;
 pub(crate) use self::form::Form;
 use self::hosts::{Line, Outputs};
-pub(crate) use self::join::Joined;
+pub(crate) use self::join::{InventoryJoiner, JoinedInventory};
 use self::listing::Listing;
 use crate::files;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[group(skip)]
-pub(crate) struct Options {
+pub(crate) struct InventoryArgs {
     /// The form of the files [default: told from their content]
     #[arg(long, global = true, value_name = "FORM", ignore_case = true)]
     pub(crate) from: Option<Form>,
@@ -59,14 +59,14 @@ pub(crate) struct Options {
 }
 
 /// One file's bytes, before they are read as a form.
-pub(crate) struct Input<'a> {
+pub(crate) struct InventoryInput<'a> {
     path: &'a Path,
     bytes: Vec<u8>,
     /// The node's name if neither the file's content, `--id` nor the file's name gives one.
     fallback_id: Option<NodeId>,
 }
 
-impl<'a> Input<'a> {
+impl<'a> InventoryInput<'a> {
     pub(crate) fn open(path: &'a Path) -> anyhow::Result<Self> {
         Ok(Self { path, bytes: files::read(path).with_context(|| files::name(path))?, fallback_id: None })
     }
@@ -75,11 +75,11 @@ impl<'a> Input<'a> {
         form::head(&self.bytes).trim().is_empty() && text(&self.bytes).trim().is_empty()
     }
 
-    fn is_own_inventory(&self, options: &Options) -> bool {
+    fn is_own_inventory(&self, options: &InventoryArgs) -> bool {
         options.from.or_else(|| Form::of_json(&form::head(&self.bytes))) == Some(Form::Inventory)
     }
 
-    fn read(&self, options: &Options) -> anyhow::Result<(Form, Listing)> {
+    fn read(&self, options: &InventoryArgs) -> anyhow::Result<(Form, Listing)> {
         ensure!(!self.is_blank(), "it is empty");
         if self.is_own_inventory(options) {
             let Inventory { exported_at, nodes, .. } = from_json(&self.bytes)?;
@@ -104,7 +104,7 @@ impl<'a> Input<'a> {
         &self,
         text: &str,
         given: Option<Form>,
-        options: &Options,
+        options: &InventoryArgs,
         listing: &mut Listing,
     ) -> anyhow::Result<Form> {
         let lines = hosts::lines(text);
@@ -135,7 +135,7 @@ impl<'a> Input<'a> {
         Ok(form)
     }
 
-    fn id(&self, options: &Options) -> anyhow::Result<NodeId> {
+    fn id(&self, options: &InventoryArgs) -> anyhow::Result<NodeId> {
         // A pipe's name, such as /dev/fd/63, says nothing about a host.
         let stem = self.path.file_stem().filter(|_| !files::is_stdin(self.path) && self.path.is_file());
         let of_file = || stem?.to_str()?.parse().ok();

@@ -6,7 +6,7 @@ use anyhow::Context;
 use gpufleet_compat::{Device, GpuCapability, GpuModel, Node, Report, Text, Vendor};
 
 use super::listing::Warnings;
-use super::{Options, cells};
+use super::{InventoryArgs, cells};
 
 /// Reads `NAME=CAPABILITY`.
 pub(super) fn named_capability(text: &str) -> anyhow::Result<(String, GpuCapability)> {
@@ -44,13 +44,13 @@ struct Meaning<'a> {
 }
 
 pub(super) struct Settler<'a> {
-    options: &'a Options,
+    options: &'a InventoryArgs,
     meanings: HashMap<Option<Text>, Meaning<'a>>,
     used: HashSet<&'a str>,
 }
 
 impl<'a> Settler<'a> {
-    pub(super) fn new(options: &'a Options) -> Self {
+    pub(super) fn new(options: &'a InventoryArgs) -> Self {
         Self { options, meanings: HashMap::new(), used: HashSet::new() }
     }
 

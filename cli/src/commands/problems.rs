@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use gpufleet_compat::{Problems, Selector, Severity};
 
-use crate::Answer;
+use crate::exit::ExitStatus;
 use crate::output::{self, printable};
-use crate::source::Source;
+use crate::source::FleetSource;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(crate) struct Options {
+pub(super) struct ProblemsArgs {
     /// Only nodes that match, such as 'pool=train'
     #[arg(long)]
     selector: Option<Selector>,
@@ -22,17 +22,18 @@ pub(crate) struct Options {
     json: bool,
 }
 
-pub(crate) fn run(options: &Options, source: Source) -> anyhow::Result<Answer> {
-    let selector = options.selector.as_ref();
-    let found = match &source {
-        Source::Server(client) => client.problems(selector)?,
-        Source::File(file) => file.fleet().map(|(fleet, now)| fleet.problems(selector, now))?,
-    };
+pub(super) fn run(args: &ProblemsArgs, source: &FleetSource) -> anyhow::Result<ExitStatus> {
+    let found = source.problems(args.selector.as_ref())?;
     source.note_staleness();
-    if options.json { output::print_json(&found) } else { output::print(&explain(&found)?) }?;
-    let fails =
-        |limit| found.node_count == 0 || found.problems.iter().any(|problem| problem.severity <= limit);
-    Ok(if options.fail_on.is_some_and(fails) { Answer::No } else { Answer::Yes })
+    let text = if args.json { output::json(&found)? } else { explain(&found)? };
+    output::print(&text)?;
+    let fails = args.fail_on.is_some_and(|limit| fails_at(&found, limit));
+    Ok(ExitStatus::yes_if(!fails))
+}
+
+/// The worst severity sorts first.
+fn fails_at(found: &Problems, limit: Severity) -> bool {
+    found.node_count == 0 || found.problems.iter().any(|problem| problem.severity <= limit)
 }
 
 fn explain(found: &Problems) -> anyhow::Result<String> {

@@ -15,20 +15,23 @@ use crate::output;
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Lock {
+#[serde(expecting = "a lock file")]
+struct LockFile {
     lock_version: u32,
     digest: String,
     #[serde(flatten)]
     outline: Outline,
 }
 
+/// The one field that the lock files of every release have.
 #[derive(Deserialize)]
-struct Header {
+#[serde(expecting = "a lock file")]
+struct LockVersion {
     lock_version: u32,
 }
 
 fn check_version(file: &Path) -> anyhow::Result<()> {
-    let Header { lock_version } = read_json(file)?;
+    let LockVersion { lock_version } = read_json(file)?;
     ensure!(lock_version <= VERSION, "{} is from a newer gpufleet; upgrade this one", file.display());
     Ok(())
 }
@@ -38,34 +41,42 @@ pub(super) fn write(file: &Path, plan: &Plan) -> anyhow::Result<()> {
         check_version(file)
             .context("--lock replaces only a lock file that it can read; delete this one to start anew")?;
     }
-    let lock = Lock { lock_version: VERSION, digest: plan.digest.clone(), outline: plan.outline() };
-    let write = || {
-        // Through a link, the file that it points to is replaced; and never by half a file.
-        let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
-        let mut builder = tempfile::Builder::new();
-        let mut new =
-            builder.permissions(Permissions::from_mode(0o666)).tempfile_in(file.parent().unwrap_or(&file))?;
-        writeln!(new, "{}", serde_json::to_string_pretty(&lock)?)?;
-        new.persist(&file)?;
-        anyhow::Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", file.display()))
+    let lock = LockFile { lock_version: VERSION, digest: plan.digest.clone(), outline: plan.outline() };
+    replace(file, &output::json(&lock)?).with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// Through a link, the file that it points to is replaced; and never by half a file.
+fn replace(file: &Path, content: &str) -> anyhow::Result<()> {
+    let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
+    let folder = file.parent().unwrap_or(&file);
+    let mut new = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    new.write_all(content.as_bytes())?;
+    new.persist(&file)?;
+    Ok(())
 }
 
 /// Whether the lock file still describes `plan`. If not, the difference goes to standard error.
-pub(super) fn holds(file: Option<&Path>, plan: &Plan) -> anyhow::Result<bool> {
+pub(super) fn compare(file: Option<&Path>, plan: &Plan) -> anyhow::Result<bool> {
     let file = file.unwrap_or(Path::new("gpufleet.lock"));
     ensure!(file.exists(), "there is no lock file {0}; write it with --lock {0}", file.display());
     check_version(file)?;
+    let lock: LockFile = read_json(file)?;
     // The content is compared, not the digest, which a later release may compute from more fields.
-    let (locked, needed) = (read_json::<Lock>(file)?.outline.facts(), plan.outline().facts());
+    let locked = lock.outline.facts();
+    let needed = plan.outline().facts();
     if locked == needed {
         return Ok(true);
     }
     output::note(format!("the fleet needs another build than {} holds:", file.display()));
-    locked.difference(&needed).for_each(|fact| output::note(format!("- {fact}")));
-    needed.difference(&locked).for_each(|fact| output::note(format!("+ {fact}")));
-    plan.uncovered.iter().for_each(|finding| output::note(format!("not covered: {finding}")));
+    for fact in locked.difference(&needed) {
+        output::note(format!("- {fact}"));
+    }
+    for fact in needed.difference(&locked) {
+        output::note(format!("+ {fact}"));
+    }
+    for finding in &plan.uncovered {
+        output::note(format!("not covered: {finding}"));
+    }
     output::note("to accept it, run again with --lock and without --locked");
     Ok(false)
 }

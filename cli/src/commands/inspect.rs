@@ -1,0 +1,129 @@
+//! `gpufleet inspect`: the GPU code that built files hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use gpufleet_compat::{AnyTarget, Binary, BuiltImage, Fatbin, FatbinRole};
+use itertools::Itertools;
+
+use crate::args::BuiltFileArgs;
+use crate::built::Depth;
+use crate::output::{self, or_unknown, printable};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(mut_arg("files", |files| files.required(true)))]
+pub(super) struct InspectArgs {
+    #[command(flatten)]
+    files: BuiltFileArgs,
+    /// List targets from the headers alone, as cuobjdump does: no toolkits, and no fatbins among the program's data
+    #[arg(long)]
+    quick: bool,
+    /// Print JSON, which POST /fleet/check takes as it is
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &InspectArgs) -> anyhow::Result<()> {
+    let depth = if args.quick { Depth::Headers } else { Depth::Images };
+    let binaries = args.files.read(depth)?;
+    if args.json {
+        return output::print_json(&BTreeMap::from([("binaries", binaries)]));
+    }
+    let descriptions: Vec<_> = binaries.iter().map(|binary| describe(binary, args.quick)).try_collect()?;
+    output::print(&descriptions.join("\n"))
+}
+
+fn describe(binary: &Binary, is_quick: bool) -> anyhow::Result<String> {
+    let mut text = format!("{}: {}\n", printable(&binary.name), printable(summary(binary)));
+    if !binary.needs.is_empty() {
+        writeln!(text, "  needs {}", printable(binary.needs.iter().join(" ")))?;
+    }
+    let rows = target_rows(binary, is_quick);
+    if !rows.is_empty() {
+        let heading = ["  TARGET", "IMAGES", "SIZE", "VERSION", "PACKED", ""];
+        text.push_str(&output::table_with_heading(heading, rows)?);
+    }
+    Ok(text)
+}
+
+/// `shared library, x86_64, CUDA 12.8`
+fn summary(binary: &Binary) -> String {
+    let mut facts = Vec::new();
+    if let Some(kind) = &binary.kind {
+        facts.push(kind.as_str().replace('_', " "));
+    }
+    if let Some(arch) = &binary.host_arch {
+        facts.push(arch.to_string());
+    }
+    if let Some(toolkit) = binary.toolkit {
+        // Without a cubin to tell it, the toolkit is only the least that the runtime's soname allows.
+        let mut images = binary.fatbins.iter().flat_map(|fatbin| &fatbin.images);
+        let is_exact = images.any(|image| image.toolkit == Some(toolkit));
+        let bound = if is_exact { "" } else { " or later" };
+        facts.push(format!("CUDA {toolkit}{bound}"));
+    }
+    if !binary.has_gpu_code() {
+        facts.push("no GPU code".to_owned());
+    }
+    facts.join(", ")
+}
+
+fn target_rows(binary: &Binary, is_quick: bool) -> Vec<[String; 6]> {
+    let mut by_target = BTreeMap::<_, TargetTotals>::new();
+    for fatbin in &binary.fatbins {
+        for image in &fatbin.images {
+            let key = (remark(fatbin), &image.form, &image.target);
+            by_target.entry(key).or_default().add(image, fatbin.count, is_quick);
+        }
+    }
+    by_target.into_iter().map(|((remark, ..), totals)| totals.row(remark)).collect()
+}
+
+fn remark(fatbin: &Fatbin) -> &'static str {
+    match fatbin.role {
+        _ if !fatbin.has_kernels => "without kernels",
+        FatbinRole::Relocatable => "relocatable",
+        FatbinRole::OnDemand => "loaded on demand",
+        _ => "",
+    }
+}
+
+/// What the images of one target add up to.
+#[derive(Default)]
+struct TargetTotals {
+    labels: BTreeSet<String>,
+    count: u64,
+    bytes: u64,
+    versions: BTreeSet<String>,
+    compressions: BTreeSet<String>,
+}
+
+impl TargetTotals {
+    fn add(&mut self, image: &BuiltImage, count: u32, is_quick: bool) {
+        self.labels.insert(image.label());
+        self.count += u64::from(count);
+        self.bytes = self.bytes.saturating_add(image.bytes);
+        self.versions.extend(version(image, is_quick));
+        let compression = image.compression.map_or_else(|| "no".to_owned(), |method| method.to_string());
+        self.compressions.insert(compression);
+    }
+
+    fn row(&self, remark: &str) -> [String; 6] {
+        [
+            format!("  {}", self.labels.iter().join(", ")),
+            self.count.to_string(),
+            output::size(self.bytes),
+            self.versions.iter().join(", "),
+            self.compressions.iter().join(", "),
+            remark.to_owned(),
+        ]
+    }
+}
+
+fn version(image: &BuiltImage, is_quick: bool) -> Option<String> {
+    match image.target {
+        Some(AnyTarget::Cubin(_)) if !is_quick => Some(format!("CUDA {}", or_unknown(image.toolkit))),
+        _ => image.isa.map(|isa| format!("ISA {isa}")),
+    }
+}
