@@ -4,7 +4,6 @@
 //! `inventory` files, and the small modules that do input and output.
 
 mod args;
-mod built;
 mod clock;
 mod commands;
 mod exit;

@@ -5,11 +5,7 @@
 use std::sync::LazyLock;
 
 use gpufleet_compat::{CheckQuery, CheckRequest, Fleet, Inventory, Timestamp, from_json};
-
-// The command's readers are private to it, and the rest of it would only slow the build.
-#[allow(dead_code)]
-#[path = "../../cli/src/built/mod.rs"]
-mod built;
+use gpufleet_scan::{Depth, scan_bytes};
 
 static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
     let nodes = br#"{"nodes": [
@@ -20,10 +16,9 @@ static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let mut reader = built::Reader::new(built::Depth::Images, built::Globs::default());
-    reader.read_bytes("input", data);
+    let scan = scan_bytes("input", data, Depth::Images);
     let mut request = CheckRequest::default();
-    request.binaries = reader.binaries;
+    request.binaries = scan.binaries;
     if !request.binaries.is_empty() {
         let check = FLEET.check(&request, &CheckQuery::default(), Timestamp::default()).unwrap();
         assert!(!check.ok || request.binaries.iter().any(|binary| binary.has_gpu_code()));

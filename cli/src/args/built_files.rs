@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use anyhow::bail;
 use gpufleet_compat::Binary;
+use gpufleet_scan::{Depth, Globs, scan_paths};
 use itertools::Itertools;
 
-use crate::built::{Depth, Globs, Reader};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -22,11 +23,18 @@ pub(crate) struct BuiltFileArgs {
 impl BuiltFileArgs {
     /// Names every file that cannot be read, and then gives no answer about the others.
     pub(crate) fn read(&self, depth: Depth) -> anyhow::Result<Vec<Binary>> {
-        let mut reader = Reader::new(depth, Globs::new(&self.exclude)?);
-        self.files.iter().unique().for_each(|path| reader.read_path(path));
-        reader.skipped.iter().for_each(|file| output::note(format!("skipped: {file}")));
-        let last = reader.errors.pop();
-        reader.errors.iter().for_each(|error| output::note(format!("error: {error:#}")));
-        last.map_or(Ok(reader.binaries), Err)
+        let exclude = Globs::new(&self.exclude)?;
+        let scan = scan_paths(self.files.iter().unique(), depth, &exclude);
+        for file in &scan.skipped {
+            output::note(format!("skipped: {file}"));
+        }
+        // The last one is printed as the command's own error.
+        if let Some((last, earlier)) = scan.unreadable.split_last() {
+            for file in earlier {
+                output::note(format!("error: {file}"));
+            }
+            bail!("{last}");
+        }
+        Ok(scan.binaries)
     }
 }

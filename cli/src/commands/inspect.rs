@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use gpufleet_compat::{AnyTarget, Binary, BuiltImage, Fatbin, FatbinRole};
+use gpufleet_scan::Depth;
 use itertools::Itertools;
 
 use crate::args::BuiltFileArgs;
-use crate::built::Depth;
 use crate::output::{self, or_unknown, printable};
 
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use clap::ArgGroup;
 use gpufleet_compat::{CheckQuery, CheckRequest, Features, LibraryVersion, Preset, Text};
+use gpufleet_scan::{Depth, Globs};
 
 use crate::args::{BuiltFileArgs, KeywordParser, NodeSelectionArgs, ToolkitArg};
-use crate::built::{Depth, Globs};
 
 #[derive(clap::Args)]
 #[group(skip)]

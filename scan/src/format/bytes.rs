@@ -3,8 +3,13 @@
 use anyhow::Context;
 
 pub(super) fn slice(data: &[u8], offset: u64, length: u64) -> anyhow::Result<&[u8]> {
-    let range = || Some(usize::try_from(offset).ok()?..usize::try_from(offset.checked_add(length)?).ok()?);
-    range().and_then(|range| data.get(range)).context("it is truncated, or a length in it is corrupt")
+    checked_slice(data, offset, length).context("it is truncated, or a length in it is corrupt")
+}
+
+fn checked_slice(data: &[u8], offset: u64, length: u64) -> Option<&[u8]> {
+    let start = usize::try_from(offset).ok()?;
+    let end = usize::try_from(offset.checked_add(length)?).ok()?;
+    data.get(start..end)
 }
 
 fn field<const N: usize>(data: &[u8], offset: u64) -> anyhow::Result<[u8; N]> {
@@ -25,12 +30,14 @@ pub(super) fn u64_at(data: &[u8], offset: u64) -> anyhow::Result<u64> {
 
 /// What is left after the zeros that linkers put between the parts of a section.
 pub(super) fn after_padding(data: &[u8]) -> &[u8] {
-    &data[data.iter().position(|byte| *byte != 0).unwrap_or(data.len())..]
+    let start = data.iter().position(|byte| *byte != 0).unwrap_or(data.len());
+    &data[start..]
 }
 
 /// The word that follows the first `marker`, if `data` does not end within it.
 pub(super) fn word_after<'a>(data: &'a [u8], marker: &[u8]) -> Option<&'a str> {
-    let rest = &data[memchr::memmem::find(data, marker)? + marker.len()..];
+    let start = memchr::memmem::find(data, marker)? + marker.len();
+    let rest = &data[start..];
     let end = rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"._:+-".contains(byte))?;
     str::from_utf8(&rest[..end]).ok()
 }

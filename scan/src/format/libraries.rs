@@ -1,0 +1,38 @@
+//! Knows the GPU vendors' libraries by their file names.
+
+use gpufleet_compat::Toolkit;
+use gpufleet_compat::internal::{self, ReportedLibrary};
+
+/// `cublas`, of `libcublas.so.12`, `libcublas_static.a` and auditwheel's `libcublas-1a2b3c4d.so.12`.
+fn stem(path: &str) -> Option<&str> {
+    let file_name = path.rsplit('/').next()?;
+    let name = file_name.strip_prefix("lib")?.split('.').next()?;
+    let mut parts = name.split('-');
+    let stem = parts.next()?;
+    // Any other ending, as in `libcufft-utils.so`, makes it someone else's library.
+    if !parts.all(is_auditwheel_hash) {
+        return None;
+    }
+    stem.split("_static").next()
+}
+
+fn is_auditwheel_hash(part: &str) -> bool {
+    part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub(super) fn picks_its_kernels(path: &str) -> bool {
+    stem(path).is_some_and(internal::picks_its_kernels)
+}
+
+pub(super) fn is_gpu_library(soname: &str) -> bool {
+    stem(soname).is_some_and(internal::is_gpu_library)
+}
+
+/// The oldest toolkit whose runtime has this soname: `libcudart.so.12`, `libcudart.so.10.2`.
+pub(super) fn toolkit_of_runtime(soname: &str) -> Option<Toolkit> {
+    if stem(soname)? != ReportedLibrary::Cudart.file_stem() {
+        return None;
+    }
+    let (_, version) = soname.split_once(".so.")?;
+    version.parse().or_else(|_| format!("{version}.0").parse()).ok()
+}

@@ -1,0 +1,85 @@
+//! The result of a scan: the binaries, and what was not read.
+
+use std::fmt;
+
+use gpufleet_compat::Binary;
+
+/// What a scan found. Each list is in the order in which its files were met.
+#[derive(Debug, Default)]
+pub struct Scan {
+    /// A description of each built file. A path or a wheel that holds none has an empty description.
+    pub binaries: Vec<Binary>,
+    /// Files that may stand for GPU code, and were left unread on purpose.
+    pub skipped: Vec<SkippedFile>,
+    /// Files that should have been read. With any of these, `binaries` is not the whole truth.
+    pub unreadable: Vec<UnreadableFile>,
+}
+
+/// A file that was left unread on purpose.
+#[derive(Debug)]
+pub struct SkippedFile {
+    /// Its path, or its name within `static_archive`.
+    pub name: String,
+    /// The static archive that it is a member of.
+    pub static_archive: Option<String>,
+    /// Why it was not read.
+    pub reason: SkipReason,
+}
+
+/// Why a file was left unread.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SkipReason {
+    /// The caller both named it and excluded it.
+    Excluded,
+    /// A symbolic link whose target does not exist.
+    DanglingLink,
+    /// An archive of a kind that has no reader.
+    UnopenedPackage,
+    /// A `.dll` or `.pyd` file.
+    WindowsLibrary,
+    /// A static archive that holds no objects of its own.
+    ThinArchive,
+    /// An object that was compiled for link-time optimisation.
+    LlvmBitcode,
+    /// Text that stands under a library's name.
+    LinkerScript,
+}
+
+/// A file that could not be read.
+#[derive(Debug)]
+pub struct UnreadableFile {
+    /// Its path.
+    pub name: String,
+    /// The chain of causes, from the member or section down to the fault.
+    pub error: anyhow::Error,
+}
+
+impl fmt::Display for SkippedFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.static_archive {
+            Some(archive) => write!(f, "{}, in {archive}, is {}", self.name, self.reason),
+            None => write!(f, "{} is {}", self.name, self.reason),
+        }
+    }
+}
+
+/// What follows "it is".
+impl fmt::Display for SkipReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Excluded => "excluded",
+            Self::DanglingLink => "a link to nothing",
+            Self::UnopenedPackage => "a package that is not opened; unpack it to have its files read",
+            Self::WindowsLibrary => "a Windows library; only Linux binaries are read",
+            Self::ThinArchive => "a thin archive, which only names its objects",
+            Self::LlvmBitcode => "LLVM bitcode, which is not read; check what it is linked into",
+            Self::LinkerScript => "a linker script, which only names libraries",
+        })
+    }
+}
+
+impl fmt::Display for UnreadableFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {:#}", self.name, self.error)
+    }
+}

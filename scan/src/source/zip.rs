@@ -1,0 +1,69 @@
+//! The members of a zip file, such as a wheel.
+
+use std::io::{Cursor, Read};
+
+use anyhow::{Context, ensure};
+use memmap2::Mmap;
+use zip::ZipArchive;
+use zip::read::ZipFile;
+
+use super::{mapping, stream};
+use crate::budget::UnpackBudget;
+
+pub(crate) struct ZipSource<'data> {
+    archive: ZipArchive<Cursor<&'data [u8]>>,
+}
+
+impl<'data> ZipSource<'data> {
+    /// All members are charged to `budget` before any is inflated.
+    pub(crate) fn open(data: &'data [u8], budget: &mut UnpackBudget) -> anyhow::Result<Self> {
+        let mut archive =
+            ZipArchive::new(Cursor::new(data)).context("it is a truncated or corrupt zip file")?;
+        for index in 0..archive.len() {
+            let size = archive.by_index_raw(index)?.size();
+            budget.spend(size)?;
+        }
+        Ok(Self { archive })
+    }
+
+    pub(crate) fn member_count(&self) -> usize {
+        self.archive.len()
+    }
+
+    /// It needs no inflating, so a member that cannot be opened can still be excluded.
+    pub(crate) fn path(&self, index: usize) -> anyhow::Result<String> {
+        let path = self.archive.name_for_index(index).transpose()?;
+        Ok(path.unwrap_or_default().into_owned())
+    }
+
+    pub(crate) fn member(&mut self, index: usize) -> anyhow::Result<ZipMember<'_, 'data>> {
+        let mut file = self.archive.by_index(index)?;
+        let head = stream::read_head(&mut file)?;
+        Ok(ZipMember { file, head })
+    }
+}
+
+/// A member of which only the start has been inflated.
+pub(crate) struct ZipMember<'zip, 'data> {
+    file: ZipFile<'zip, Cursor<&'data [u8]>>,
+    head: Vec<u8>,
+}
+
+impl ZipMember<'_, '_> {
+    pub(crate) fn is_file(&self) -> bool {
+        self.file.is_file()
+    }
+
+    pub(crate) fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    pub(crate) fn extract(self) -> anyhow::Result<Mmap> {
+        let size = self.file.size();
+        // One byte more, so that the member's end is reached and its checksum tested.
+        let content = self.head.chain(self.file).take(size.saturating_add(1));
+        let copy = stream::copy_to_temporary_file(content)?;
+        ensure!(copy.metadata()?.len() == size, "it is not as long as the zip file says");
+        Ok(mapping::map(&copy)?)
+    }
+}
