@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use anyhow::Context;
 use gpufleet_compat::{Fleet, Inventory, Timestamp, from_json};
 
-use super::{InventoryArgs, InventoryInput, InventoryJoiner};
-use crate::clock::as_of;
-use crate::files;
+use super::args::InventoryArgs;
+use super::input::InventoryInput;
+use super::join::InventoryJoiner;
+use crate::{clock, files};
 
 pub(crate) struct InventoryFile {
     path: PathBuf,
-    options: InventoryArgs,
+    args: InventoryArgs,
 }
 
 /// An inventory, read without keeping its reports.
@@ -24,26 +25,26 @@ struct FleetFile {
 }
 
 impl InventoryFile {
-    pub(crate) fn new(path: PathBuf, options: InventoryArgs) -> Self {
-        Self { path, options }
+    pub(crate) fn new(path: PathBuf, args: InventoryArgs) -> Self {
+        Self { path, args }
     }
 
     /// The fleet, and the moment to judge its silence at. Freeing the nodes one by one would take a fifth of the run,
     /// just before it ends.
     pub(crate) fn fleet(&self) -> anyhow::Result<(ManuallyDrop<Fleet>, Timestamp)> {
         let input = self.open()?;
-        if self.options == InventoryArgs::default() && input.is_own_inventory(&self.options) {
+        if self.is_own_without_flags(&input) {
             let FleetFile { exported_at, nodes } =
                 from_json(&input.bytes).with_context(|| files::name(&self.path))?;
-            let now = as_of(exported_at);
-            let is_settled =
-                || nodes.summary(None, now).capabilities.iter().all(|gpus| gpus.capability.is_some());
-            if exported_at.is_some() || is_settled() {
+            let now = clock::as_of(exported_at);
+            // Otherwise the tables may have something to add, which takes whole reports.
+            if exported_at.is_some() || knows_every_capability(&nodes, now) {
                 return Ok((ManuallyDrop::new(nodes), now));
             }
         }
         let inventory = ManuallyDrop::new(self.read(input)?);
-        Ok((ManuallyDrop::new(Fleet::from(&*inventory)), as_of(inventory.exported_at)))
+        let fleet = Fleet::from(&*inventory);
+        Ok((ManuallyDrop::new(fleet), clock::as_of(inventory.exported_at)))
     }
 
     /// Whole reports.
@@ -52,19 +53,30 @@ impl InventoryFile {
     }
 
     fn open(&self) -> anyhow::Result<InventoryInput<'_>> {
+        let mut input = InventoryInput::open(&self.path)?;
         // Nothing is stored, so any name will do for the node of `nvidia-smi ... | gpufleet targets --inventory -`.
-        Ok(InventoryInput { fallback_id: "unnamed".parse().ok(), ..InventoryInput::open(&self.path)? })
+        input.fallback_id = "unnamed".parse().ok();
+        Ok(input)
+    }
+
+    fn is_own_without_flags(&self, input: &InventoryInput<'_>) -> bool {
+        self.args == InventoryArgs::default() && input.is_own_inventory(&self.args)
     }
 
     fn read(&self, input: InventoryInput<'_>) -> anyhow::Result<Inventory> {
         // What gpufleet's own files leave unknown, each answer says already.
-        let is_quiet = self.options == InventoryArgs::default() && input.is_own_inventory(&self.options);
-        let mut joined = InventoryJoiner::new(&self.options);
-        joined.add(input)?;
-        let read = joined.finish()?;
+        let is_quiet = self.is_own_without_flags(&input);
+        let mut joiner = InventoryJoiner::new(&self.args);
+        joiner.add(input)?;
+        let joined = joiner.finish()?;
         if !is_quiet {
-            read.warn();
+            joined.warn();
         }
-        Ok(read.inventory)
+        Ok(joined.inventory)
     }
+}
+
+fn knows_every_capability(fleet: &Fleet, now: Timestamp) -> bool {
+    let summary = fleet.summary(None, now);
+    summary.capabilities.iter().all(|gpus| gpus.capability.is_some())
 }

@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
+use gpufleet_compat::internal::Code;
 use gpufleet_compat::{Device, Report, Text, Vendor};
 use itertools::Itertools;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
-use super::cells::{self, is_complaint, present};
-use super::hosts::Line;
-use super::listing::{Fill, UNREADABLE};
+use crate::inventory::parse::cells::{self, is_complaint, present};
+use crate::inventory::parse::text::InputLine;
+use crate::inventory::report_ext::ReportExt;
 
 const ROOT: &str = "nvidia_smi_log";
 const MAX_DEPTH: usize = 32;
@@ -30,28 +31,26 @@ const FIELDS: [&str; 11] = [
     "gpu/mig_mode/current_mig",
 ];
 
-pub(super) fn read(lines: &[Line<'_>]) -> anyhow::Result<Report> {
+pub(crate) fn read(lines: &[InputLine<'_>]) -> anyhow::Result<Report> {
     let text = lines.iter().map(|line| line.text).join("\n");
     let mut reader = Reader::from_str(&text);
     // nvidia-smi does not escape the names of processes.
     reader.config_mut().allow_dangling_amp = true;
     reader.config_mut().expand_empty_elements = true;
-    let mut log = Log::default();
-    loop {
-        let outcome = reader.read_event().map_err(anyhow::Error::from).and_then(|event| log.take(event));
-        let place = || {
-            let breaks =
-                text.bytes().take(reader.buffer_position() as usize).filter(|byte| *byte == b'\n').count();
-            lines.get(breaks).map(Line::place).unwrap_or_default()
-        };
-        if !outcome.with_context(place)? {
-            return log.finish();
-        }
-    }
+    let mut log = SmiLog::default();
+    let result = log.read_events(&mut reader);
+    result.with_context(|| location(&text, reader.buffer_position() as usize, lines))?;
+    log.finish()
+}
+
+/// The line that holds a byte of `text`, which is `lines` joined.
+fn location(text: &str, offset: usize, lines: &[InputLine<'_>]) -> String {
+    let line_breaks = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    lines.get(line_breaks).map(InputLine::location).unwrap_or_default()
 }
 
 #[derive(Default)]
-struct Log {
+struct SmiLog {
     /// The open elements, from the root down.
     path: Vec<String>,
     /// Which of `FIELDS` is open.
@@ -62,9 +61,19 @@ struct Log {
     report: Report,
 }
 
-impl Log {
-    /// False at the end.
-    fn take(&mut self, event: Event<'_>) -> anyhow::Result<bool> {
+impl SmiLog {
+    fn read_events(&mut self, reader: &mut Reader<&[u8]>) -> anyhow::Result<()> {
+        loop {
+            match reader.read_event()? {
+                Event::Eof => break,
+                event => self.read_event(event)?,
+            }
+        }
+        ensure!(self.is_closed, "it ends before </{ROOT}>, so GPUs may be missing");
+        Ok(())
+    }
+
+    fn read_event(&mut self, event: Event<'_>) -> anyhow::Result<()> {
         match event {
             Event::DocType(declaration) => {
                 ensure!(
@@ -75,18 +84,17 @@ impl Log {
             Event::Start(element) => self.open(element.name().as_ref())?,
             Event::End(_) => self.close()?,
             Event::Text(text) if self.path.is_empty() && is_complaint(&text) => {
-                self.report.add_problem(UNREADABLE, &text);
+                self.report.add_problem(Code::GpuUnreadable, &text);
             }
             Event::Text(text) => self.append(&text),
             Event::CData(text) => self.append(&text),
             Event::GeneralRef(reference) if self.field.is_some() => {
-                self.append(&quick_xml::escape::unescape(&format!("&{};", &*reference))?);
+                let escaped = format!("&{};", &*reference);
+                self.append(&quick_xml::escape::unescape(&escaped)?);
             }
-            Event::Eof if !self.is_closed => bail!("it ends before </{ROOT}>, so GPUs may be missing"),
-            Event::Eof => return Ok(false),
             _ => {}
         }
-        Ok(true)
+        Ok(())
     }
 
     fn open(&mut self, name: &str) -> anyhow::Result<()> {
@@ -102,7 +110,8 @@ impl Log {
         self.path.push(name.to_owned());
         self.field = FIELDS.into_iter().find(|field| field.split('/').eq(&self.path[1..]));
         if let Some(field) = self.field {
-            ensure!(self.values.insert(field, String::new()).is_none(), "{field} is given twice");
+            let earlier = self.values.insert(field, String::new());
+            ensure!(earlier.is_none(), "{field} is given twice");
         }
         Ok(())
     }
@@ -115,15 +124,9 @@ impl Log {
 
     fn close(&mut self) -> anyhow::Result<()> {
         self.field = None;
-        if self.path.pop().is_some_and(|name| name == "gpu") && self.path.len() == 1 {
-            let mut device = Device::default();
-            device.vendor = Some(Vendor::Nvidia);
-            device.name = self.value("gpu/product_name").map(str::parse).transpose()?;
-            device.uuid = self.value("gpu/uuid").map(Text::lossy);
-            device.pci_id = self.value("gpu/pci/pci_device_id").and_then(cells::pci_id);
-            device.pci_address = self.value("gpu/pci/pci_bus_id").and_then(cells::pci_address);
-            device.memory_mib = self.value("gpu/fb_memory_usage/total").and_then(cells::memory_mib);
-            device.mig_enabled = self.value("gpu/mig_mode/current_mig").map(|mode| mode == "Enabled");
+        let closed = self.path.pop();
+        if closed.as_deref() == Some("gpu") && self.path.len() == 1 {
+            let device = self.device()?;
             self.report.add_device(device)?;
             self.values.retain(|field, _| !field.starts_with("gpu/"));
         }
@@ -131,24 +134,39 @@ impl Log {
         Ok(())
     }
 
+    /// The GPU whose fields were read last.
+    fn device(&self) -> anyhow::Result<Device> {
+        let mut device = Device::default();
+        device.vendor = Some(Vendor::Nvidia);
+        device.name = self.value("gpu/product_name").map(str::parse).transpose()?;
+        device.uuid = self.value("gpu/uuid").map(Text::lossy);
+        device.pci_id = self.value("gpu/pci/pci_device_id").and_then(cells::pci_id);
+        device.pci_address = self.value("gpu/pci/pci_bus_id").and_then(cells::pci_address);
+        device.memory_mib = self.value("gpu/fb_memory_usage/total").and_then(cells::memory_mib);
+        device.mig_enabled = self.value("gpu/mig_mode/current_mig").map(|mode| mode == "Enabled");
+        Ok(device)
+    }
+
     fn value(&self, field: &str) -> Option<&str> {
         present(self.values.get(field)?)
     }
 
+    /// Driver 610 has new names for both versions, and may add a remark to the old ones.
+    fn version(&self, new_name: &str, old_name: &str) -> Option<&str> {
+        let value = self.value(new_name).or_else(|| self.value(old_name))?;
+        value.split_whitespace().next()
+    }
+
     fn finish(mut self) -> anyhow::Result<Report> {
-        // Driver 610 has new names for both versions, and may add a remark to the old ones.
-        let first = |new, old| self.value(new).or_else(|| self.value(old))?.split_whitespace().next();
-        let version = first("kmd_version", "driver_version")
-            .map(cells::driver)
-            .transpose()
-            .context("driver_version")?;
+        let version = self.version("kmd_version", "driver_version");
+        let version = version.map(cells::driver).transpose().context("driver_version")?;
         // Without libcuda, the level is `Not Found`.
-        let cuda = first("cuda_umd_version", "cuda_version").filter(|level| *level != "Not");
+        let cuda = self.version("cuda_umd_version", "cuda_version").filter(|level| *level != "Not");
         let cuda = cuda.map(cells::cuda_level).transpose().context("cuda_version")?;
         let attached = self.value("attached_gpus").map(cells::count).transpose().context("attached_gpus")?;
         self.report.set_driver(version, cuda)?;
         if self.report.devices.is_empty() {
-            self.report.add_problem(UNREADABLE, "nvidia-smi listed no GPU");
+            self.report.add_problem(Code::GpuUnreadable, "nvidia-smi listed no GPU");
         }
         self.report.expect_gpus(attached.unwrap_or(0));
         Ok(self.report)

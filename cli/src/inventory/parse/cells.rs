@@ -1,30 +1,40 @@
 //! Single values, as tools print them and spreadsheets save them.
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use gpufleet_compat::{CudaLevel, DriverVersion, GpuCapability, GpuModel, LabelValue, Text};
 
-pub(super) fn trim(cell: &str) -> &str {
+/// The most GPUs of one model that a node may have.
+pub(crate) const MAX_COUNT: u32 = 4096;
+
+pub(crate) fn trim(cell: &str) -> &str {
     // A leading apostrophe, or ="...", is how a spreadsheet is told that a cell is text.
     let cell = cell.trim().trim_start_matches('=');
     cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}' | '\u{200b}'))
 }
 
 /// `None` for the ways of saying that there is no value.
-pub(super) fn present(cell: &str) -> Option<&str> {
+pub(crate) fn present(cell: &str) -> Option<&str> {
     let cell = trim(cell);
     let absent =
         ["", "n/a", "#n/a", "na", "nan", "null", "-", "–", "—", "?", "tbd", "unknown", "unknown error"];
     let is_bracketed = cell.starts_with('[') && cell.ends_with(']');
-    (!is_bracketed && !absent.iter().any(|word| cell.eq_ignore_ascii_case(word))).then_some(cell)
+    let is_absent = is_bracketed || absent.iter().any(|word| cell.eq_ignore_ascii_case(word));
+    (!is_absent).then_some(cell)
 }
 
 /// Keeps a message about a huge cell small.
-pub(super) fn quoted(cell: &str) -> String {
+pub(crate) fn quoted(cell: &str) -> String {
     let start: String = cell.chars().take(80).collect();
-    format!("{start:?}{}", if start.len() < cell.len() { "…" } else { "" })
+    let ellipsis = if start.len() < cell.len() { "…" } else { "" };
+    format!("{start:?}{ellipsis}")
 }
 
-pub(super) fn is_digits(text: &str) -> bool {
+/// For comparing names that people and tools spell in several ways.
+pub(crate) fn lowercase_alphanumeric(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub(crate) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
@@ -42,47 +52,51 @@ fn major_minor(cell: &str) -> String {
     }
 }
 
-pub(super) fn capability(cell: &str) -> anyhow::Result<GpuCapability> {
-    let expected = || anyhow!("{} is not a capability such as 9.0 or gfx942", quoted(cell));
-    // A typed 86.0 or 535 is a slip or another column's value, not a GPU newer than the tables.
-    let is_plausible =
-        |capability: &GpuCapability| !capability.to_string().parse().is_ok_and(|n: f32| n >= 20.0);
-    major_minor(cell).parse().ok().filter(is_plausible).ok_or_else(expected)
+pub(crate) fn capability(cell: &str) -> anyhow::Result<GpuCapability> {
+    let capability = major_minor(cell).parse().ok().filter(is_plausible);
+    capability.with_context(|| format!("{} is not a capability such as 9.0 or gfx942", quoted(cell)))
 }
 
-pub(super) fn cuda_level(cell: &str) -> anyhow::Result<CudaLevel> {
+/// A typed 86.0 or 535 is a slip or another column's value, not a GPU newer than the tables.
+fn is_plausible(capability: &GpuCapability) -> bool {
+    let number = capability.to_string().parse::<f32>();
+    !number.is_ok_and(|number| number >= 20.0)
+}
+
+pub(crate) fn cuda_level(cell: &str) -> anyhow::Result<CudaLevel> {
     Ok(major_minor(cell).parse()?)
 }
 
-pub(super) fn driver(cell: &str) -> anyhow::Result<DriverVersion> {
+pub(crate) fn driver(cell: &str) -> anyhow::Result<DriverVersion> {
     let mut dotted = cell.trim().trim_start_matches(['r', 'R']).replace(',', ".");
     // NVIDIA's second and third numbers have two digits or more. A spreadsheet saves 595.80 as the number 595.8, and
     // a semantic version has 580.126.9 for 580.126.09.
-    match dotted.split('.').collect::<Vec<_>>()[..] {
+    let numbers: Vec<_> = dotted.split('.').collect();
+    match numbers[..] {
         [_, minor] if minor.len() == 1 => dotted.push('0'),
         [_, _, patch] if patch.len() == 1 && patch != "0" => dotted.insert(dotted.len() - 1, '0'),
         _ => {}
     }
     // CUDA's version, or 535.104.05 saved as the number 53.510.405, would pass for a very old driver.
-    let has_branch =
-        dotted.trim_start_matches(['v', 'V']).split('.').next().is_some_and(|branch| branch.len() == 3);
+    let branch = dotted.trim_start_matches(['v', 'V']).split('.').next();
+    let has_branch = branch.is_some_and(|branch| branch.len() == 3);
     let version = dotted.parse().ok().filter(|_| has_branch);
     version.with_context(|| format!("{} is not an NVIDIA driver's version such as 580.178.04", quoted(cell)))
 }
 
-pub(super) fn count(cell: &str) -> anyhow::Result<u32> {
+pub(crate) fn count(cell: &str) -> anyhow::Result<u32> {
     let number = cell.trim_matches(['x', 'X', '×', ' ']);
     // 1.000 is one in some countries and a thousand in others.
-    let whole =
-        [".0", ",0", ".00", ",00"].iter().find_map(|zeros| number.strip_suffix(zeros)).unwrap_or(number);
+    let empty_fractions = [".0", ",0", ".00", ",00"];
+    let whole = empty_fractions.iter().find_map(|zeros| number.strip_suffix(zeros)).unwrap_or(number);
     match whole.parse() {
-        Ok(count @ 0..=4096) => Ok(count),
-        _ => bail!("{} is not a count: a whole number from 0 to 4096", quoted(cell)),
+        Ok(count @ 0..=MAX_COUNT) => Ok(count),
+        _ => bail!("{} is not a count: a whole number from 0 to {MAX_COUNT}", quoted(cell)),
     }
 }
 
 /// `81559 MiB`, with or without the unit.
-pub(super) fn memory_mib(cell: &str) -> Option<u32> {
+pub(crate) fn memory_mib(cell: &str) -> Option<u32> {
     cell.trim_end_matches("MiB").trim().parse().ok()
 }
 
@@ -91,31 +105,38 @@ fn is_hex(text: &str) -> bool {
 }
 
 /// `10de:2330` from nvidia-smi's `0x233010DE`. `None` for an id that was masked.
-pub(super) fn pci_id(cell: &str) -> Option<Text> {
+pub(crate) fn pci_id(cell: &str) -> Option<Text> {
     let cell = cell.to_ascii_lowercase();
     let digits = cell.trim_start_matches("0x");
-    let (vendor, device) =
-        digits.split_once(':').or_else(|| digits.split_at_checked(4).map(|(d, v)| (v, d)))?;
+    let (vendor, device) = match digits.split_once(':') {
+        Some(pair) => pair,
+        None => {
+            let (device, vendor) = digits.split_at_checked(4)?;
+            (vendor, device)
+        }
+    };
     let is_id = matches!(vendor, "10de" | "1002") && device.len() == 4 && is_hex(device);
     is_id.then(|| Text::lossy(&format!("{vendor}:{device}")))
 }
 
 /// `0000:3b:00.0`, as sysfs and so the agent spell it, from nvidia-smi's `00000000:3B:00.0`.
-pub(super) fn pci_address(cell: &str) -> Option<Text> {
-    let (domain, place) = cell.split_once(':')?;
-    let parts: Vec<_> = place.split([':', '.']).collect();
-    let domain = u32::from_str_radix(domain, 16).ok().filter(|_| domain.len() >= 4)?;
-    (parts.len() == 3 && parts.into_iter().all(is_hex))
-        .then(|| Text::lossy(&format!("{domain:04x}:{}", place.to_ascii_lowercase())))
+pub(crate) fn pci_address(cell: &str) -> Option<Text> {
+    let (domain, slot) = cell.split_once(':')?;
+    let parts: Vec<_> = slot.split([':', '.']).collect();
+    if domain.len() < 4 || parts.len() != 3 || !parts.into_iter().all(is_hex) {
+        return None;
+    }
+    let domain = u32::from_str_radix(domain, 16).ok()?;
+    Some(Text::lossy(&format!("{domain:04x}:{}", slot.to_ascii_lowercase())))
 }
 
-pub(super) fn label_value(cell: &str) -> anyhow::Result<LabelValue> {
+pub(crate) fn label_value(cell: &str) -> anyhow::Result<LabelValue> {
     ensure!(!cell.contains('\u{fffd}'), "{} is not UTF-8; save the file as UTF-8", quoted(cell));
     Ok(cell.parse()?)
 }
 
 /// Whether a line reads as a tool's or a shell's complaint.
-pub(super) fn is_complaint(line: &str) -> bool {
+pub(crate) fn is_complaint(line: &str) -> bool {
     let signs = [
         "error",
         "fail",
@@ -140,7 +161,7 @@ pub(super) fn is_complaint(line: &str) -> bool {
 }
 
 /// Whether a line that no reader takes describes a GPU, so that skipping it would drop one.
-pub(super) fn mentions_gpu(line: &str) -> bool {
+pub(crate) fn mentions_gpu(line: &str) -> bool {
     let is_model = |cell: &str| !is_digits(cell) && GpuModel::named(cell).is_some();
     line.split([',', ';', '\t', '|']).take(300).map(trim).any(is_model)
 }

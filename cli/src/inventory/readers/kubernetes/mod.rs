@@ -3,7 +3,6 @@
 mod nodes;
 mod slices;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, bail};
@@ -11,14 +10,15 @@ use gpufleet_compat::LabelKey;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use self::slices::Slices;
-use super::Form;
-use super::cells::quoted;
-use super::listing::Listing;
+use self::nodes::Metadata;
+use self::slices::ResourcePools;
+use crate::inventory::form::Form;
+use crate::inventory::node_list::NodeList;
+use crate::inventory::parse::cells::quoted;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a Kubernetes Node or ResourceSlice")]
-struct Item {
+struct KubernetesItem {
     kind: Option<String>,
     metadata: Metadata,
     #[serde(default)]
@@ -28,65 +28,60 @@ struct Item {
 }
 
 #[derive(Deserialize)]
-struct Metadata {
-    name: String,
-    labels: Option<BTreeMap<String, String>>,
-}
-
-#[derive(Deserialize)]
 struct ListMetadata {
     r#continue: Option<String>,
 }
 
-struct Reader<'a> {
+struct ItemReader<'a> {
     kept_labels: &'a [LabelKey],
-    listing: &'a mut Listing,
-    slices: Slices,
+    list: &'a mut NodeList,
+    pools: ResourcePools,
     /// `None` until an item is read.
     form: Option<Form>,
 }
 
 /// Returns the form of the items, if there are any.
-pub(super) fn read(
+pub(crate) fn read(
     text: &str,
     kept_labels: &[LabelKey],
-    listing: &mut Listing,
+    list: &mut NodeList,
 ) -> anyhow::Result<Option<Form>> {
-    let mut reader = Reader { kept_labels, listing, slices: Slices::default(), form: None };
+    let mut reader = ItemReader { kept_labels, list, pools: ResourcePools::default(), form: None };
     let mut document = serde_json::Deserializer::from_str(text);
-    let is_list = document.deserialize_map(List(&mut reader))?;
+    let is_list = document.deserialize_map(DocumentVisitor(&mut reader))?;
     document.end()?;
     if !is_list {
-        reader.take(serde_json::from_str(text)?)?;
+        let item = serde_json::from_str(text)?;
+        reader.read_item(item)?;
     }
-    reader.slices.apply(reader.listing)?;
+    reader.pools.apply(reader.list)?;
     Ok(reader.form)
 }
 
-impl Reader<'_> {
-    fn take(&mut self, item: Item) -> anyhow::Result<()> {
-        let Item { kind, metadata, spec, status } = item;
+impl ItemReader<'_> {
+    fn read_item(&mut self, item: KubernetesItem) -> anyhow::Result<()> {
+        let KubernetesItem { kind, metadata, spec, status } = item;
         // The API server's own lists state no kind on their items.
-        let outcome = match kind.as_deref().unwrap_or(if spec.is_slice() { "ResourceSlice" } else { "Node" })
-        {
+        let implied_kind = if spec.is_slice() { "ResourceSlice" } else { "Node" };
+        let result = match kind.as_deref().unwrap_or(implied_kind) {
             "Node" => {
                 self.form = Some(Form::Kubernetes);
-                nodes::read(&metadata, &status, self.kept_labels, self.listing)
+                nodes::read(&metadata, &status, self.kept_labels, self.list)
             }
             "ResourceSlice" => {
                 self.form.get_or_insert(Form::ResourceSlices);
-                self.slices.add(spec, self.listing)
+                self.pools.add_slice(spec, self.list)
             }
             other => bail!("{} is not a Node or a ResourceSlice", quoted(other)),
         };
-        outcome.with_context(|| quoted(&metadata.name))
+        result.with_context(|| quoted(&metadata.name))
     }
 }
 
 /// The whole document; its value is whether it has `items`.
-struct List<'a, 'b>(&'a mut Reader<'b>);
+struct DocumentVisitor<'a, 'b>(&'a mut ItemReader<'b>);
 
-impl<'de> Visitor<'de> for List<'_, '_> {
+impl<'de> Visitor<'de> for DocumentVisitor<'_, '_> {
     type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -98,26 +93,29 @@ impl<'de> Visitor<'de> for List<'_, '_> {
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "items" => {
-                    map.next_value_seed(Items(self.0))?;
+                    map.next_value_seed(ItemsVisitor(self.0))?;
                     is_list = true;
                 }
                 "metadata" => {
-                    if map.next_value::<ListMetadata>()?.r#continue.is_some_and(|token| !token.is_empty()) {
+                    let metadata: ListMetadata = map.next_value()?;
+                    if metadata.r#continue.is_some_and(|token| !token.is_empty()) {
                         return Err(A::Error::custom(
                             "this is one page of a longer list; kubectl gets all of it",
                         ));
                     }
                 }
-                _ => drop(map.next_value::<IgnoredAny>()?),
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                }
             }
         }
         Ok(is_list)
     }
 }
 
-struct Items<'a, 'b>(&'a mut Reader<'b>);
+struct ItemsVisitor<'a, 'b>(&'a mut ItemReader<'b>);
 
-impl<'de> DeserializeSeed<'de> for Items<'_, '_> {
+impl<'de> DeserializeSeed<'de> for ItemsVisitor<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -125,7 +123,7 @@ impl<'de> DeserializeSeed<'de> for Items<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Items<'_, '_> {
+impl<'de> Visitor<'de> for ItemsVisitor<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -134,10 +132,10 @@ impl<'de> Visitor<'de> for Items<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         while let Some(item) = items.next_element()? {
-            // Going through serde's error adds the line.
-            self.0
-                .take(item)
-                .map_err(|error| A::Error::custom(format!("{error:#}, in the item that ends")))?;
+            if let Err(error) = self.0.read_item(item) {
+                // Going through serde's error adds the line.
+                return Err(A::Error::custom(format!("{error:#}, in the item that ends")));
+            }
         }
         Ok(())
     }

@@ -1,0 +1,43 @@
+//! The flags that say how to read inventory files, and what they leave out.
+
+use anyhow::Context;
+use gpufleet_compat::{DriverVersion, GpuCapability, HostArch, LabelKey, NodeId};
+
+use super::form::Form;
+use super::parse::cells;
+
+#[derive(clap::Args, Clone, Default, PartialEq)]
+#[group(skip)]
+pub(crate) struct InventoryArgs {
+    /// The form of the files [default: told from their content]
+    #[arg(long, global = true, value_name = "FORM", ignore_case = true)]
+    pub(crate) from: Option<Form>,
+    /// The node that a file without host names describes [default: the file's name]
+    #[arg(long = "id", global = true, value_name = "ID")]
+    pub(crate) node_id: Option<NodeId>,
+    /// The capability of the GPUs of this name, such as rtx=7.5; a GPU without a name is `gpu`
+    #[arg(long = "gpu", global = true, value_name = "NAME=CAPABILITY", value_parser = parse_stated_gpu)]
+    pub(super) gpus: Vec<StatedGpu>,
+    /// The NVIDIA driver of the nodes for which the files have none
+    #[arg(long, global = true, value_name = "VERSION", value_parser = cells::driver)]
+    pub(super) driver: Option<DriverVersion>,
+    /// The host architecture of the nodes for which the files have none [default: x86_64]
+    #[arg(long, global = true)]
+    pub(super) arch: Option<HostArch>,
+    /// Make a label of this Kubernetes label or spreadsheet column
+    #[arg(long = "keep-label", global = true, value_name = "KEY", value_delimiter = ',')]
+    pub(super) kept_labels: Vec<LabelKey>,
+}
+
+/// One `--gpu NAME=CAPABILITY`.
+#[derive(Clone, PartialEq)]
+pub(super) struct StatedGpu {
+    pub(super) name: String,
+    pub(super) capability: GpuCapability,
+}
+
+fn parse_stated_gpu(text: &str) -> anyhow::Result<StatedGpu> {
+    let (name, capability) = text.rsplit_once('=').context("expected NAME=CAPABILITY, such as rtx=7.5")?;
+    let capability = cells::capability(capability.trim())?;
+    Ok(StatedGpu { name: name.trim().to_owned(), capability })
+}
