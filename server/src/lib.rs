@@ -1,22 +1,14 @@
 //! The gpufleet server: it keeps the fleet's inventory in Postgres and answers build pipelines.
+//!
+//! Each layer imports only from those after it: `serve`, `http`, `jobs`, `database`, `snapshot`, `store`.
 
-mod access;
-mod app;
-mod batch;
-mod cache;
-mod changes;
-mod chores;
-mod claims;
-mod dashboard;
-mod error;
-mod extract;
-mod listen;
-mod metrics;
-mod observe;
-mod openapi;
-mod options;
-mod postgres;
-mod routes;
+mod args;
+mod caller;
+mod database;
+mod http;
+mod jobs;
+mod private_postgres;
+mod secret;
 mod serve;
 mod snapshot;
 mod store;
@@ -27,39 +19,46 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
 
-use crate::options::{LogFormat, Options};
+use crate::args::{LogFormat, ServerArgs};
 
 /// Runs the server with the process's arguments, until it is told to stop.
 pub fn main() -> ExitCode {
-    let options = Options::parse();
-    let outcome = if options.print_openapi {
-        std::io::stdout().write_all(openapi::document().as_bytes()).map_err(Into::into)
-    } else if let Some(shell) = options.print_completions {
-        let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Options::command(), "gpufleet-server", &mut script);
-        std::io::stdout().write_all(&script).map_err(Into::into)
-    } else if let Some(folder) = &options.write_man {
-        clap_mangen::generate_to(Options::command(), folder)
-            .with_context(|| format!("cannot write into {}", folder.display()))
-    } else {
-        // A closed log pipe must not take the server down with it.
-        let log = tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_target(false)
-            .log_internal_errors(false);
-        match options.log_format {
-            LogFormat::Text => log.init(),
-            LogFormat::Json => log.json().flatten_event(true).init(),
-        }
-        tokio::runtime::Runtime::new()
-            .map_err(Into::into)
-            .and_then(|runtime| runtime.block_on(serve::run(options)))
-    };
-    match outcome {
+    match run(ServerArgs::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("gpufleet-server: {error:#}");
             ExitCode::from(2)
         }
+    }
+}
+
+fn run(args: ServerArgs) -> anyhow::Result<()> {
+    if args.print_openapi {
+        return print(http::openapi_document().as_bytes());
+    }
+    if let Some(shell) = args.print_completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut ServerArgs::command(), "gpufleet-server", &mut script);
+        return print(&script);
+    }
+    if let Some(folder) = &args.write_man {
+        return clap_mangen::generate_to(ServerArgs::command(), folder)
+            .with_context(|| format!("cannot write into {}", folder.display()));
+    }
+    start_log(args.log_format);
+    tokio::runtime::Runtime::new()?.block_on(serve::run(args))
+}
+
+fn print(bytes: &[u8]) -> anyhow::Result<()> {
+    Ok(std::io::stdout().write_all(bytes)?)
+}
+
+fn start_log(format: LogFormat) {
+    // A closed log pipe must not take the server down with it.
+    let log =
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
     }
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
-use crate::access::{Caller, secret};
+use crate::caller::Caller;
+use crate::secret;
 use crate::store::CredentialRow;
 
 #[derive(Default)]

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Progress;
 use super::mirror::Mirror;
-use crate::app::App;
-use crate::store::{Feed, OpenError};
+use super::state::Snapshot;
+use crate::store::{Feed, OpenError, Store};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) struct Follower {
-    app: Arc<App>,
+    store: Arc<Store>,
+    snapshot: Arc<Snapshot>,
     mirror: Mirror,
     /// `None` after any fault. A new one begins with everything, since the database may be another by then.
     feed: Option<Feed>,
@@ -20,17 +20,16 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    pub(crate) fn new(app: Arc<App>) -> Self {
-        Self { app, mirror: Mirror::default(), feed: None, is_migrated: false }
+    pub(crate) fn new(store: Arc<Store>, snapshot: Arc<Snapshot>) -> Self {
+        Self { store, snapshot, mirror: Mirror::default(), feed: None, is_migrated: false }
     }
 
-    /// Returns only for a fault that waiting will not mend.
+    /// Returns only for a fault that waiting will not fix.
     pub(crate) async fn follow(mut self) -> anyhow::Error {
         loop {
-            let snapshot = &self.app.snapshot;
             tokio::select! {
                 () = tokio::time::sleep(POLL_INTERVAL) => {}
-                () = snapshot.read_wanted.notified(), if self.feed.is_some() => {}
+                () = self.snapshot.read_wanted.notified(), if self.feed.is_some() => {}
             }
             if let Err(error) = self.step().await {
                 return error;
@@ -40,45 +39,44 @@ impl Follower {
 
     pub(crate) async fn step(&mut self) -> anyhow::Result<()> {
         let began = Instant::now();
-        let (before, outcome) = ({ *self.app.snapshot.progress.borrow() }, self.read().await);
-        let progress = match outcome {
+        let before = *self.snapshot.progress.borrow();
+        let progress = match self.read().await {
             Ok(()) => before.after_read(began),
-            Err(OpenError::Lasting(error)) => return Err(error),
-            Err(OpenError::Passing(error)) => {
-                if !before.is_away {
+            Err(OpenError::Fatal(error)) => return Err(error),
+            Err(OpenError::Transient(error)) => {
+                if !before.is_unreachable {
                     tracing::warn!("cannot read Postgres, and will keep trying: {error}");
                 }
-                Progress { is_away: true, ..before }
+                before.after_failure()
             }
         };
-        if before.is_away && !progress.is_away {
+        if before.is_unreachable && !progress.is_unreachable {
             tracing::info!("Postgres is back");
-            self.app.store.renew_pool();
+            self.store.renew_pool();
         }
-        self.app.snapshot.progress.send_replace(progress);
+        self.snapshot.progress.send_replace(progress);
         Ok(())
     }
 
     async fn read(&mut self) -> Result<(), OpenError> {
-        let (store, snapshot) = (&self.app.store, &self.app.snapshot);
         if !self.is_migrated {
-            store.migrate().await?;
+            self.store.migrate().await?;
             self.is_migrated = true;
         }
         let mut feed = match self.feed.take() {
             Some(feed) => feed,
-            None => store.feed().await?,
+            None => self.store.feed().await?,
         };
         let changes = feed.changes().await?;
         self.mirror.prepare(&changes.nodes, &mut feed).await?;
-        snapshot.credentials.apply(changes.credentials, changes.is_whole);
-        self.mirror.apply(changes.nodes, changes.is_whole, snapshot);
-        if let Some((plan, causes)) = self.mirror.plan_watch.look() {
+        self.snapshot.credentials.apply(changes.credentials, changes.is_whole);
+        self.mirror.apply(changes.nodes, changes.is_whole, &self.snapshot);
+        if let Some((plan, causes)) = self.mirror.plan_watch.possible_change() {
             feed.record_plan(&plan, causes).await?;
             // For the answers about the history.
-            snapshot.note_change();
+            self.snapshot.note_change();
         }
-        self.mirror.plan_watch.settle();
+        self.mirror.plan_watch.mark_recorded();
         self.feed = Some(feed);
         Ok(())
     }

@@ -4,117 +4,133 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use gpufleet_compat::{Fleet, NodeId, Profile, Stack};
+use gpufleet_compat::{Fleet, NodeId, Profile, Stack, Timestamp};
 use itertools::Itertools;
 
-use super::Snapshot;
-use super::plan_watch::{Kind, PlanWatch};
-use crate::claims;
-use crate::store::{Content, Feed, Key, NodeRow};
+use super::plan_watch::{NodeKindId, PlanWatch};
+use super::state::Snapshot;
+use crate::store::{ContentKey, Feed, NodeContent, NodeRow, StoreResult, identity_conflict};
 
 /// Of profiles, and of stacks.
 const MAX_CACHED: usize = 4096;
+const KEYS_PER_QUERY: usize = 1000;
 
-struct Held {
-    /// Of its `Content`. Most rows differ from what is held by a heartbeat alone.
+struct MirroredNode {
+    /// Of its `NodeContent`. Most rows differ from what is held by a heartbeat alone.
     fingerprint: u64,
-    kind: Kind,
+    kind: NodeKindId,
 }
 
 #[derive(Default)]
 pub(super) struct Mirror {
-    held: HashMap<NodeId, Held>,
+    nodes: HashMap<NodeId, MirroredNode>,
     hasher: RandomState,
-    profiles: HashMap<Key, Arc<Profile>>,
-    stacks: HashMap<Key, Stack>,
+    profiles: HashMap<ContentKey, Arc<Profile>>,
+    stacks: HashMap<ContentKey, Stack>,
     pub(super) plan_watch: PlanWatch,
 }
 
 impl Mirror {
-    fn is_news(&self, id: &NodeId, content: &Content) -> bool {
-        self.held.get(id).is_none_or(|held| held.fingerprint != self.hasher.hash_one(content))
+    fn has_changed(&self, id: &NodeId, content: &NodeContent) -> bool {
+        self.nodes.get(id).is_none_or(|node| node.fingerprint != self.hasher.hash_one(content))
     }
 
     /// Reads the profiles and stacks that `apply` will need.
-    pub(super) async fn prepare(&mut self, rows: &[NodeRow], feed: &mut Feed) -> sqlx::Result<()> {
-        let news = rows
-            .iter()
-            .filter_map(|row| row.content.as_deref().filter(|content| self.is_news(&row.id, content)));
-        let (profiles, stacks): (HashSet<_>, HashSet<_>) =
-            news.map(|content| (content.class, content.stack)).unzip();
-        let profiles = profiles.into_iter().filter(|key| !self.profiles.contains_key(key)).collect_vec();
-        let stacks = stacks.into_iter().filter(|key| !self.stacks.contains_key(key)).collect_vec();
-        for keys in profiles.chunks(1000) {
-            self.profiles
-                .extend(feed.profiles(keys).await?.into_iter().map(|(key, profile)| (key, profile.into())));
+    pub(super) async fn prepare(&mut self, rows: &[NodeRow], feed: &mut Feed) -> StoreResult<()> {
+        let mut profile_keys = HashSet::new();
+        let mut stack_keys = HashSet::new();
+        for row in rows {
+            if let Some(content) = &row.content
+                && self.has_changed(&row.id, content)
+            {
+                profile_keys.insert(content.class);
+                stack_keys.insert(content.stack);
+            }
         }
-        for keys in stacks.chunks(1000) {
-            self.stacks.extend(feed.stacks(keys).await?);
+        for keys in uncached(profile_keys, &self.profiles).chunks(KEYS_PER_QUERY) {
+            for (key, profile) in feed.profiles(keys).await? {
+                self.profiles.insert(key, Arc::new(profile));
+            }
         }
-        let is_read = profiles.iter().all(|key| self.profiles.contains_key(key))
-            && stacks.iter().all(|key| self.stacks.contains_key(key));
-        is_read.then_some(()).ok_or(sqlx::Error::RowNotFound)
+        for keys in uncached(stack_keys, &self.stacks).chunks(KEYS_PER_QUERY) {
+            let stacks = feed.stacks(keys).await?;
+            self.stacks.extend(stacks);
+        }
+        Ok(())
     }
 
     /// In one step, so that no answer shows half of a transaction. If `is_whole`, other nodes are gone.
     pub(super) fn apply(&mut self, mut rows: Vec<NodeRow>, is_whole: bool, snapshot: &Snapshot) {
-        if is_whole && !self.held.is_empty() {
-            let listed: HashSet<_> = rows.iter().map(|row| &row.id).collect();
-            let gone = self.held.keys().filter(|id| !listed.contains(id)).cloned().collect_vec();
-            rows.extend(gone.into_iter().map(|id| NodeRow { id, content: None, agent: None }));
+        if is_whole && !self.nodes.is_empty() {
+            let removals = self.removals_of_unlisted(&rows);
+            rows.extend(removals);
         }
-        let heard = snapshot.presences.take_unshown();
-        if rows.is_empty() && heard.is_empty() {
+        let heartbeats = snapshot.heartbeats.take_unshown();
+        if rows.is_empty() && heartbeats.is_empty() {
             return;
         }
-        tokio::task::block_in_place(|| {
-            snapshot.change_fleet(|fleet| {
-                let revivals =
-                    heard.into_iter().filter(|(id, at)| fleet.set_last_seen(id, Some(*at))).count();
-                revivals
-                    + rows
-                        .into_iter()
-                        .map(|row| usize::from(self.apply_row(row, fleet, snapshot)))
-                        .sum::<usize>()
-                    > 0
-            });
-        });
+        let change = |fleet: &mut Fleet| {
+            let mut alters_answers = false;
+            for (id, heard_at) in heartbeats {
+                alters_answers |= fleet.set_last_seen(&id, Some(heard_at));
+            }
+            for row in rows {
+                let last_seen = snapshot.heartbeats.update(&row.id, row.agent);
+                alters_answers |= self.apply_row(row, last_seen, fleet);
+            }
+            alters_answers
+        };
+        tokio::task::block_in_place(|| snapshot.change_fleet(change));
         if self.profiles.len().max(self.stacks.len()) > MAX_CACHED {
-            (self.profiles, self.stacks) = Default::default();
+            self.profiles = HashMap::new();
+            self.stacks = HashMap::new();
         }
     }
 
+    fn removals_of_unlisted(&self, rows: &[NodeRow]) -> Vec<NodeRow> {
+        let listed: HashSet<_> = rows.iter().map(|row| &row.id).collect();
+        let unlisted = self.nodes.keys().filter(|id| !listed.contains(id));
+        unlisted.cloned().map(NodeRow::removed).collect()
+    }
+
     /// Whether it could alter an answer.
-    fn apply_row(
-        &mut self,
-        NodeRow { id, content, agent }: NodeRow,
-        fleet: &mut Fleet,
-        snapshot: &Snapshot,
-    ) -> bool {
-        let last_seen = snapshot.presences.update(&id, agent);
-        if content.as_ref().is_some_and(|content| !self.is_news(&id, content)) {
+    fn apply_row(&mut self, row: NodeRow, last_seen: Option<Timestamp>, fleet: &mut Fleet) -> bool {
+        let NodeRow { id, content, .. } = row;
+        if content.as_ref().is_some_and(|content| !self.has_changed(&id, content)) {
             return fleet.set_last_seen(&id, last_seen);
         }
-        if let Some(held) = self.held.remove(&id) {
-            self.plan_watch.leave(held.kind, &id);
+        if let Some(old) = self.nodes.remove(&id) {
+            self.plan_watch.leave(old.kind, &id);
         }
-        let parts = content.and_then(|c| Some((self.profiles.get(&c.class)?, self.stacks.get(&c.stack)?, c)));
-        let Some((profile, stack, content)) = parts else {
+        if let Some(content) = content
+            && let Some(profile) = self.profiles.get(&content.class)
+            && let Some(stack) = self.stacks.get(&content.stack)
+        {
+            fleet.insert(id.clone(), profile, &content.labels, last_seen);
+            set_stack(fleet, &id, stack, content.contested_id.as_ref());
+            let kind = NodeKindId(self.hasher.hash_one((content.class, content.labels.set_aside())));
+            self.plan_watch.join(kind, &id, profile, &content.labels);
+            let fingerprint = self.hasher.hash_one(&content);
+            self.nodes.insert(id, MirroredNode { fingerprint, kind });
+        } else {
             fleet.remove(&id);
-            return true;
-        };
-        fleet.insert(id.clone(), profile, &content.labels, last_seen);
-        match &content.contested_id {
-            None => fleet.set_stack(&id, stack),
-            Some(contested) => {
-                let mut stack = stack.clone();
-                stack.problems.push(claims::conflict(contested));
-                fleet.set_stack(&id, &stack);
-            }
         }
-        let kind = Kind(self.hasher.hash_one((content.class, content.labels.set_aside())));
-        self.plan_watch.join(kind, &id, profile, &content.labels);
-        self.held.insert(id, Held { fingerprint: self.hasher.hash_one(&content), kind });
         true
+    }
+}
+
+fn uncached<T>(keys: HashSet<ContentKey>, cache: &HashMap<ContentKey, T>) -> Vec<ContentKey> {
+    keys.into_iter().filter(|key| !cache.contains_key(key)).collect_vec()
+}
+
+/// A conflict over the node's id is not stored with its problems, so it is added here.
+fn set_stack(fleet: &mut Fleet, id: &NodeId, stack: &Stack, contested_id: Option<&NodeId>) {
+    match contested_id {
+        None => fleet.set_stack(id, stack),
+        Some(contested) => {
+            let mut stack = stack.clone();
+            stack.problems.push(identity_conflict(contested));
+            fleet.set_stack(id, &stack);
+        }
     }
 }

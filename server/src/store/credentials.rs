@@ -5,45 +5,55 @@ use gpufleet_compat::{NodeId, Text};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::{Store, parsed, timestamp};
-use crate::access::secret;
+use super::columns::{optional_text, optional_timestamp, parsed, timestamp};
+use super::connection::Store;
+use super::error::StoreResult;
+use crate::secret;
+
+/// The key that a node gets when it enrols.
+pub(crate) struct NewNodeKey {
+    pub(crate) id: NodeId,
+    pub(crate) hash: secret::Hash,
+}
 
 fn token(row: PgRow) -> sqlx::Result<Token> {
     let mut token = Token::default();
-    (token.id, token.role) = (row.try_get("id")?, parsed(row.try_get("role")?)?);
-    token.name = row.try_get::<Option<&str>, _>("name")?.map(Text::lossy);
+    token.id = row.try_get("id")?;
+    token.role = parsed(row.try_get("role")?)?;
+    token.name = optional_text(&row, "name")?.map(Text::lossy);
     token.created_at = timestamp(row.try_get("created")?);
-    token.revoked_at = row.try_get::<Option<_>, _>("revoked")?.map(timestamp);
+    token.revoked_at = optional_timestamp(&row, "revoked")?;
     Ok(token)
 }
 
 impl Store {
-    pub(crate) async fn create_token(&self, new: &NewToken, hash: secret::Hash) -> sqlx::Result<Token> {
+    pub(crate) async fn create_token(&self, new: &NewToken, hash: secret::Hash) -> StoreResult<Token> {
         let query = sqlx::query(
             "INSERT INTO credentials (hash, role, name) VALUES ($1, $2, $3)
              RETURNING id, role, name, date_part('epoch', created_at) AS created, NULL::float8 AS revoked",
         );
         let query = query.bind(hash).bind(new.role.as_str()).bind(new.name.as_ref().map(Text::as_str));
-        query.try_map(token).fetch_one(&self.pool()).await
+        Ok(query.try_map(token).fetch_one(&self.pool()).await?)
     }
 
-    pub(crate) async fn tokens(&self) -> sqlx::Result<Vec<Token>> {
+    pub(crate) async fn tokens(&self) -> StoreResult<Vec<Token>> {
         let query = sqlx::query(
             "SELECT id, role, name, date_part('epoch', created_at) AS created, date_part('epoch', revoked_at) AS revoked
              FROM credentials WHERE node_id IS NULL ORDER BY id",
         );
-        query.try_map(token).fetch_all(&self.pool()).await
+        Ok(query.try_map(token).fetch_all(&self.pool()).await?)
     }
 
     /// False if there is no such token.
-    pub(crate) async fn revoke_token(&self, id: i64) -> sqlx::Result<bool> {
+    pub(crate) async fn revoke_token(&self, id: i64) -> StoreResult<bool> {
         let query = "UPDATE credentials SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 AND node_id IS NULL";
-        Ok(sqlx::query(query).bind(id).execute(&self.pool()).await?.rows_affected() == 1)
+        let updated = sqlx::query(query).bind(id).execute(&self.pool()).await?;
+        Ok(updated.rows_affected() == 1)
     }
 
     /// Earlier keys stay, as their hosts may still be there. But a diskless host enrols at every boot, so of those
     /// that hold no node only the newest eight do.
-    pub(crate) async fn enrol(&self, keys: &[(NodeId, secret::Hash)]) -> sqlx::Result<()> {
+    pub(crate) async fn enrol(&self, keys: &[NewNodeKey]) -> StoreResult<()> {
         let query = sqlx::query(
             "WITH surplus AS (
                  UPDATE credentials SET revoked_at = now()
@@ -56,15 +66,17 @@ impl Store {
              )
              INSERT INTO credentials (node_id, hash, role) SELECT *, 'node' FROM unnest($1::text[], $2::bytea[])",
         );
-        let (ids, hashes): (Vec<_>, Vec<_>) = keys.iter().map(|(id, hash)| (id.as_str(), *hash)).unzip();
-        query.bind(ids).bind(hashes).execute(&self.pool()).await.map(drop)
+        let (ids, hashes): (Vec<_>, Vec<_>) = keys.iter().map(|key| (key.id.as_str(), key.hash)).unzip();
+        query.bind(ids).bind(hashes).execute(&self.pool()).await?;
+        Ok(())
     }
 
     /// A revoked key's row is only there for replicas to see. Tokens stay: a database that had any requires them.
-    pub(crate) async fn forget_revoked_keys(&self) -> sqlx::Result<()> {
+    pub(crate) async fn delete_revoked_keys(&self) -> StoreResult<()> {
         let query =
             "DELETE FROM credentials WHERE node_id IS NOT NULL AND revoked_at < now() - interval '1 day'
                      AND id > (SELECT min(id) FROM credentials)";
-        sqlx::query(query).execute(&self.pool()).await.map(drop)
+        sqlx::query(query).execute(&self.pool()).await?;
+        Ok(())
     }
 }

@@ -9,10 +9,13 @@ use sqlx::query::Query;
 use sqlx::types::Json;
 use sqlx::{Connection, PgConnection, Postgres};
 
+use super::columns::timestamp;
+use super::connection::Store;
+use super::error::StoreResult;
 use super::locks::LOCK_SPACE;
-use super::{Store, timestamp};
-use crate::changes::Change;
+use super::node_changes::NodeEvent;
 
+/// Lines for the history of many nodes, by column.
 #[derive(Default)]
 pub(super) struct NodeEvents {
     ids: Vec<String>,
@@ -21,8 +24,8 @@ pub(super) struct NodeEvents {
 }
 
 impl NodeEvents {
-    pub(super) fn add(&mut self, id: &NodeId, changes: impl IntoIterator<Item = Change>) {
-        for (kind, message) in changes {
+    pub(super) fn add(&mut self, id: &NodeId, events: impl IntoIterator<Item = NodeEvent>) {
+        for NodeEvent { kind, message } in events {
             self.ids.push(id.to_string());
             self.kinds.push(kind);
             self.messages.push(message);
@@ -60,9 +63,11 @@ pub(super) async fn record_plan(
         None => plan.node_count > 0,
     };
     if is_news {
-        let (before, after) = (last.map(|(outline, _)| outline.facts()).unwrap_or_default(), outline.facts());
+        let before = last.map(|(recorded, _)| recorded.facts()).unwrap_or_default();
+        let after = outline.facts();
         let mut change = PlanChange::default();
-        (change.digest, change.nodes) = (plan.digest.clone(), causes);
+        change.digest = plan.digest.clone();
+        change.nodes = causes;
         change.added = after.difference(&before).cloned().collect();
         change.removed = before.difference(&after).cloned().collect();
         let insert = sqlx::query("INSERT INTO plan_history (completed, outline, change) VALUES ($1, $2, $3)");
@@ -73,24 +78,29 @@ pub(super) async fn record_plan(
 
 /// Up to `limit` entries before the one numbered `before`.
 #[derive(Clone, Copy)]
-pub(crate) struct Page {
+pub(crate) struct HistoryPage {
     pub(crate) before: i64,
     pub(crate) limit: u16,
 }
 
-impl Page {
-    /// One more is read than is shown, to tell whether there is a next page.
+impl HistoryPage {
+    /// The items, and the cursor of the next page. One more is read than is shown, to tell whether there is one.
     fn cut<T>(self, mut rows: Vec<(i64, T)>) -> (Vec<T>, Option<String>) {
         let has_more = rows.len() > self.limit.into();
         rows.truncate(self.limit.into());
-        let next = rows.last().filter(|_| has_more).map(|(id, _)| id.to_string());
-        (rows.into_iter().map(|(_, item)| item).collect(), next)
+        let next = if has_more { rows.last().map(|(id, _)| id.to_string()) } else { None };
+        let items = rows.into_iter().map(|(_, item)| item).collect();
+        (items, next)
     }
 }
 
 impl Store {
     /// `None` if there has never been such a node.
-    pub(crate) async fn node_history(&self, id: &NodeId, page: Page) -> sqlx::Result<Option<NodeHistory>> {
+    pub(crate) async fn node_history(
+        &self,
+        id: &NodeId,
+        page: HistoryPage,
+    ) -> StoreResult<Option<NodeHistory>> {
         let mut connection = self.pool().acquire().await?;
         let exists = sqlx::query("SELECT FROM nodes WHERE id = $1").bind(id.as_str());
         if exists.fetch_optional(&mut *connection).await?.is_none() {
@@ -108,7 +118,9 @@ impl Store {
             .await?;
         let entry = |(id, at, kind, message)| {
             let mut change = NodeChange::default();
-            (change.at, change.kind, change.message) = (timestamp(at), kind, message);
+            change.at = timestamp(at);
+            change.kind = kind;
+            change.message = message;
             (id, change)
         };
         let mut history = NodeHistory::default();
@@ -116,7 +128,7 @@ impl Store {
         Ok(Some(history))
     }
 
-    pub(crate) async fn plan_history(&self, page: Page) -> sqlx::Result<PlanHistory> {
+    pub(crate) async fn plan_history(&self, page: HistoryPage) -> StoreResult<PlanHistory> {
         let query = sqlx::query_as(
             "SELECT id, date_part('epoch', at), change FROM plan_history WHERE id < $1 ORDER BY id DESC LIMIT $2 + 1",
         );
@@ -131,11 +143,12 @@ impl Store {
     }
 
     /// The last plan stays whatever its age, since the next is compared with it.
-    pub(crate) async fn forget_history(&self, older_than: Duration) -> sqlx::Result<()> {
+    pub(crate) async fn delete_old_history(&self, older_than: Duration) -> StoreResult<()> {
         let query = sqlx::query(
             "WITH of_nodes AS (DELETE FROM node_history WHERE at < now() - make_interval(secs => $1))
              DELETE FROM plan_history WHERE at < now() - make_interval(secs => $1) AND id < (SELECT max(id) FROM plan_history)",
         );
-        query.bind(older_than.as_secs_f64()).execute(&self.pool()).await.map(drop)
+        query.bind(older_than.as_secs_f64()).execute(&self.pool()).await?;
+        Ok(())
     }
 }

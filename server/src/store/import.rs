@@ -6,25 +6,34 @@ use std::time::SystemTime;
 use gpufleet_api::Imported;
 use gpufleet_compat::{Labels, Node, Period, Text, Timestamp};
 use itertools::Itertools;
+use sqlx::PgConnection;
 
+use super::claimants;
+use super::connection::Store;
+use super::error::StoreResult;
 use super::labels::LabelRows;
-use super::read::{Layers, Record, records};
-use super::rows::{Origin, Rows};
-use super::{Store, WriteError};
-use crate::claims;
+use super::records::{LabelLayers, NodeRecord, read_records};
+use super::rows::{NodeRows, ReportOrigin, RowId};
+
+/// Slices keep each statement's parameter, and the memory behind it, small.
+const NODES_PER_STATEMENT: usize = 2000;
 
 /// Whether a stored agent's report stays in place of an imported one: the agent is live, or the import is an export
 /// that knows nothing newer, and would only hide that the node is silent.
-fn agent_outranks(stored: &Record, imported: &Node, now: Timestamp) -> bool {
-    let outranks =
-        |seen| now.since(seen) <= Period::SILENCE || imported.last_seen.is_some_and(|then| then <= seen);
-    !stored.retired && stored.last_seen.is_some_and(outranks)
+fn agent_outranks(stored: &NodeRecord, imported: &Node, now: Timestamp) -> bool {
+    let Some(heard_at) = stored.last_seen else { return false };
+    let is_live = now.since(heard_at) <= Period::SILENCE;
+    let knows_nothing_newer = imported.last_seen.is_some_and(|exported| exported <= heard_at);
+    !stored.retired && (is_live || knows_nothing_newer)
 }
 
 /// An export holds the agent's own labels too. As imported ones they would override its later changes.
-fn labels_to_import(node: Node, stored: &Record) -> Labels {
+fn labels_to_import(node: Node, stored: &NodeRecord) -> Labels {
     let mut imported = node.report.labels;
-    for (key, value) in stored.labels.reported.iter().filter(|_| node.last_seen.is_some()) {
+    if node.last_seen.is_none() {
+        return imported;
+    }
+    for (key, value) in stored.labels.reported.iter() {
         if imported.get(key.as_str()) == Some(value) {
             imported.remove(key);
         }
@@ -33,46 +42,46 @@ fn labels_to_import(node: Node, stored: &Record) -> Labels {
 }
 
 impl Store {
-    pub(crate) async fn import(
-        &self,
-        mut nodes: Vec<Node>,
-        source: Option<&Text>,
-    ) -> Result<Imported, WriteError> {
+    pub(crate) async fn import(&self, mut nodes: Vec<Node>, source: Option<&Text>) -> StoreResult<Imported> {
         let mut transaction = self.lock_inventory().await?;
         let now = Timestamp::from(SystemTime::now());
         let mut imported = Imported::default();
-        // Slices keep each statement's parameter, and the memory behind it, small.
         while !nodes.is_empty() {
-            let slice = nodes.split_off(nodes.len().saturating_sub(2000));
-            let known =
-                records(&mut transaction, &slice.iter().map(|node| node.id.clone()).collect_vec()).await?;
-            let mut known: HashMap<_, _> =
-                known.into_iter().map(|record| (record.id.clone(), record)).collect();
-            let (mut rows, mut label_rows) = (Rows::default(), LabelRows::default());
-            for node in slice {
-                match known.remove(&node.id) {
-                    Some(record) if agent_outranks(&record, &node, now) => {
-                        let labels =
-                            Layers { imported: labels_to_import(node, &record), ..record.labels.clone() };
-                        label_rows.set(&record, labels)?;
-                        imported.kept_live += 1;
-                    }
-                    previous => {
-                        let claimed_id = claims::displaced_from(&node.id);
-                        rows.put(
-                            (node.id, claimed_id),
-                            node.report,
-                            Origin::Import(source.cloned()),
-                            previous,
-                        )?;
-                        imported.stored += 1;
-                    }
-                }
-            }
-            rows.write(&mut transaction).await?;
-            label_rows.write(&mut transaction).await?;
+            let slice = nodes.split_off(nodes.len().saturating_sub(NODES_PER_STATEMENT));
+            import_slice(&mut transaction, slice, source, now, &mut imported).await?;
         }
         transaction.commit().await?;
         Ok(imported)
     }
+}
+
+async fn import_slice(
+    connection: &mut PgConnection,
+    nodes: Vec<Node>,
+    source: Option<&Text>,
+    now: Timestamp,
+    counts: &mut Imported,
+) -> StoreResult<()> {
+    let ids = nodes.iter().map(|node| node.id.clone()).collect_vec();
+    let records = read_records(connection, &ids).await?;
+    let mut known: HashMap<_, _> = records.into_iter().map(|record| (record.id.clone(), record)).collect();
+    let mut rows = NodeRows::default();
+    let mut label_rows = LabelRows::default();
+    for node in nodes {
+        match known.remove(&node.id) {
+            Some(record) if agent_outranks(&record, &node, now) => {
+                let imported = labels_to_import(node, &record);
+                label_rows.set(&record, LabelLayers { imported, ..record.labels.clone() })?;
+                counts.kept_live += 1;
+            }
+            previous => {
+                let row_id = RowId { claimed_id: claimants::displaced_from(&node.id), id: node.id };
+                rows.put(row_id, node.report, ReportOrigin::Import(source.cloned()), previous)?;
+                counts.stored += 1;
+            }
+        }
+    }
+    rows.write(connection).await?;
+    label_rows.write(connection).await?;
+    Ok(())
 }

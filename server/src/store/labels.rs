@@ -6,11 +6,11 @@ use serde::Serialize;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
+use super::connection::Store;
+use super::error::StoreResult;
 use super::history::NodeEvents;
-use super::read::{Layers, Record, records};
-use super::rows::within_limit;
-use super::{Store, WriteError};
-use crate::changes;
+use super::node_changes;
+use super::records::{LabelLayers, NodeRecord, read_records};
 
 pub(crate) enum Relabelled {
     Done,
@@ -32,10 +32,10 @@ pub(super) struct LabelRows {
 }
 
 impl LabelRows {
-    pub(super) fn set(&mut self, node: &Record, labels: Layers) -> Result<(), WriteError> {
-        let labels = within_limit(&node.id, labels)?;
-        if (&labels.imported, &labels.operator) != (&node.labels.imported, &node.labels.operator) {
-            self.events.add(&node.id, changes::of_labels(&node.labels.merged(), &labels.merged()));
+    pub(super) fn set(&mut self, node: &NodeRecord, labels: LabelLayers) -> StoreResult<()> {
+        labels.ensure_within_limit(&node.id)?;
+        if labels.imported != node.labels.imported || labels.operator != node.labels.operator {
+            self.events.add(&node.id, node_changes::of_labels(&node.labels.merged(), &labels.merged()));
             self.rows.push(LabelRow {
                 id: node.id.clone(),
                 imported_labels: labels.imported,
@@ -54,46 +54,56 @@ impl LabelRows {
              FROM jsonb_to_recordset($1) AS r(id text, imported_labels jsonb, operator_labels jsonb)
              WHERE nodes.id = r.id",
         );
-        self.events.bind_to(query.bind(Json(self.rows))).execute(connection).await.map(drop)
+        let query = query.bind(Json(self.rows));
+        self.events.bind_to(query).execute(connection).await.map(drop)
     }
 }
 
 impl Store {
-    pub(crate) async fn relabel(&self, id: &NodeId, patch: LabelPatch) -> Result<Relabelled, WriteError> {
+    pub(crate) async fn relabel(&self, id: &NodeId, patch: LabelPatch) -> StoreResult<Relabelled> {
         let mut transaction = self.lock_nodes(std::slice::from_ref(id)).await?;
-        let mut claimants = records(&mut transaction, std::slice::from_ref(id)).await?;
+        let mut claimants = read_records(&mut transaction, std::slice::from_ref(id)).await?;
         claimants.retain(|record| !record.retired);
         let Some(node) = claimants.iter().find(|record| record.id == *id) else {
             return Ok(Relabelled::NoSuchNode);
         };
-        let mut labels = node.labels.clone();
-        for (key, value) in patch.labels.clone() {
-            let is_in = |layer: &Labels| layer.get(key.as_str()).is_some();
-            match value {
-                Some(value) => labels.operator.extend([(key, value)]),
-                None if is_in(&labels.reported) && !is_in(&labels.imported) && !is_in(&labels.operator) => {
-                    return Ok(Relabelled::ReportedByAgent(key));
-                }
-                None => {
-                    labels.imported.remove(&key);
-                    labels.operator.remove(&key);
-                }
-            }
-        }
+        let labels = match patched(&node.labels, &patch) {
+            Ok(labels) => labels,
+            Err(key) => return Ok(Relabelled::ReportedByAgent(key)),
+        };
         let mut rows = LabelRows::default();
         rows.set(node, labels)?;
         // A selector that finds the id must find the hosts that were displaced from it.
         for displaced in claimants.iter().filter(|record| record.id != *id) {
-            let mut labels = displaced.labels.clone();
-            for (key, value) in patch.labels.iter().filter(|(key, _)| key.as_str() != Labels::IGNORE) {
-                labels.imported.remove(key);
-                labels.operator.remove(key);
-                labels.operator.extend(value.clone().map(|value| (key.clone(), value)));
-            }
-            rows.set(displaced, labels)?;
+            rows.set(displaced, patched_for_displaced(&displaced.labels, &patch))?;
         }
         rows.write(&mut transaction).await?;
         transaction.commit().await?;
         Ok(Relabelled::Done)
     }
+}
+
+/// The error is a label to remove that only the agent sets.
+fn patched(labels: &LabelLayers, patch: &LabelPatch) -> Result<LabelLayers, LabelKey> {
+    let mut labels = labels.clone();
+    for (key, value) in patch.labels.clone() {
+        match value {
+            Some(value) => labels.operator.extend([(key, value)]),
+            None if labels.is_only_reported(&key) => return Err(key),
+            None => labels.remove_unreported(&key),
+        }
+    }
+    Ok(labels)
+}
+
+/// Setting aside is about one host, so that label is skipped.
+fn patched_for_displaced(labels: &LabelLayers, patch: &LabelPatch) -> LabelLayers {
+    let mut labels = labels.clone();
+    for (key, value) in patch.labels.iter().filter(|(key, _)| key.as_str() != Labels::IGNORE) {
+        labels.remove_unreported(key);
+        if let Some(value) = value {
+            labels.operator.extend([(key.clone(), value.clone())]);
+        }
+    }
+    labels
 }

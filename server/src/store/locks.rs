@@ -5,8 +5,8 @@ use gpufleet_compat::NodeId;
 use itertools::Itertools;
 use sqlx::PgTransaction;
 
-use super::Store;
-use crate::claims::claimed_part;
+use super::claimants::claimed_part;
+use super::connection::Store;
 
 pub(super) const LOCK_SPACE: i32 = 0x6770_7566;
 
@@ -29,10 +29,8 @@ impl Store {
             "SELECT count(pg_advisory_xact_lock_shared($1::bigint)), count(pg_advisory_xact_lock($1, hash))
              FROM (SELECT DISTINCT hashtext(id) AS hash FROM unnest($2::text[]) AS id ORDER BY hash) AS ordered",
         );
-        lock.bind(LOCK_SPACE)
-            .bind(ids.iter().map(claimed_part).collect_vec())
-            .execute(&mut *transaction)
-            .await?;
+        let claimed_ids = ids.iter().map(claimed_part).collect_vec();
+        lock.bind(LOCK_SPACE).bind(claimed_ids).execute(&mut *transaction).await?;
         Ok(transaction)
     }
 }

@@ -6,7 +6,9 @@ use itertools::Itertools;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
-use super::{Store, texts};
+use super::columns::texts;
+use super::connection::Store;
+use super::error::StoreResult;
 
 pub(crate) enum Pruning {
     Done(Vec<NodeId>),
@@ -37,7 +39,7 @@ async fn outline(connection: &mut PgConnection) -> sqlx::Result<Outline> {
 
 impl Store {
     /// Judges and retires under one lock, so that two prunes cannot each count on the other's nodes.
-    pub(crate) async fn prune(&self, prune: &Prune) -> sqlx::Result<Pruning> {
+    pub(crate) async fn prune(&self, prune: &Prune) -> StoreResult<Pruning> {
         let mut transaction = self.lock_inventory().await?;
         let before = outline(&mut transaction).await?;
         // A server from before `import_source` leaves it in place when an agent reports, so `last_seen` is tested too.
@@ -47,7 +49,8 @@ impl Store {
                           EXCEPT SELECT unnest($2::text[]))
              RETURNING to_jsonb(id)",
         );
-        let query = query.bind(prune.sources.iter().map(Text::as_str).collect_vec()).bind(texts(&prune.keep));
+        let sources = prune.sources.iter().map(Text::as_str).collect_vec();
+        let query = query.bind(sources).bind(texts(&prune.keep));
         let unlisted = query.fetch_all(&mut *transaction).await?;
         let unlisted = unlisted.into_iter().map(|Json::<NodeId>(id)| id).sorted().collect();
         let after = outline(&mut transaction).await?;

@@ -3,21 +3,22 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
-use axum::http::StatusCode;
 use gpufleet_api::Sequence;
 use gpufleet_compat::{NodeId, Report};
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use super::read::{Record, records};
-use super::rows::{Origin, Rows};
-use super::{Store, texts};
-use crate::access::{self, CredentialId};
-use crate::batch::Outcome;
-use crate::claims::{self, Place};
-use crate::error::ApiError;
+use super::claimants::claimed_part;
+use super::columns::texts;
+use super::connection::Store;
+use super::error::{StoreError, StoreResult};
+use super::node_changes::NodeEvent;
+use super::placement::{Placement, place};
+use super::records::{NodeRecord, read_records};
+use super::rows::{NodeRows, ReportOrigin, RowId};
+use crate::caller::CredentialId;
 
-pub(crate) struct Incoming {
+pub(crate) struct IncomingReport {
     pub(crate) id: NodeId,
     /// `None` for an admin, whose word replaces any host's.
     pub(crate) key: Option<CredentialId>,
@@ -26,117 +27,157 @@ pub(crate) struct Incoming {
     pub(crate) sequence: Option<Sequence>,
 }
 
-pub(crate) fn outdated(id: &NodeId) -> ApiError {
-    let detail = format!("A report of {id} with a later Gpufleet-Sequence is stored, so this one is not.");
-    ApiError::new(StatusCode::CONFLICT, "report_outdated", detail)
-}
-
-/// Reports of distinct ids.
-#[derive(Default)]
-struct Round {
-    rows: Rows,
-    /// Displaced hosts that have their own id again.
-    regained: Vec<NodeId>,
-}
-
 impl Store {
-    /// An outcome for each report, in order.
-    pub(crate) async fn put_reports(&self, reports: Vec<Incoming>) -> sqlx::Result<Vec<Outcome>> {
-        let ids = reports.iter().map(|incoming| incoming.id.clone()).collect_vec();
-        let mut transaction = self.lock_nodes(&ids).await?;
-        // A key that was good when its request came may have been retired with its node since.
-        let revoked =
-            sqlx::query_scalar("SELECT id FROM credentials WHERE id = ANY($1) AND revoked_at IS NOT NULL");
-        let keys = reports.iter().filter_map(|incoming| Some(incoming.key?.0)).collect_vec();
-        let revoked: Vec<CredentialId> = revoked.bind(keys).fetch_all(&mut *transaction).await?;
-
-        let mut outcomes = Vec::new();
-        let mut reports = reports.into_iter().peekable();
-        while reports.peek().is_some() {
-            // A second report of one node must see the first.
-            let mut seen = HashSet::new();
-            let is_first = |incoming: &Incoming| seen.insert(claims::claimed_part(&incoming.id).to_owned());
-            let distinct = reports.peeking_take_while(is_first).collect_vec();
-            outcomes.extend(write_round(&mut transaction, distinct, &revoked).await?);
+    /// A result for each report, in order.
+    pub(crate) async fn put_reports(
+        &self,
+        reports: Vec<IncomingReport>,
+    ) -> StoreResult<Vec<StoreResult<()>>> {
+        let mut transaction = self.lock_nodes(&ids(&reports)).await?;
+        let revoked = revoked_keys(&mut transaction, &reports).await?;
+        let mut results = Vec::new();
+        for round in rounds(reports) {
+            results.extend(write_round(&mut transaction, round, &revoked).await?);
         }
         transaction.commit().await?;
-        Ok(outcomes)
+        Ok(results)
     }
+}
+
+fn ids(reports: &[IncomingReport]) -> Vec<NodeId> {
+    reports.iter().map(|incoming| incoming.id.clone()).collect()
+}
+
+/// A key that was good when its request came may have been retired with its node since.
+async fn revoked_keys(
+    connection: &mut PgConnection,
+    reports: &[IncomingReport],
+) -> sqlx::Result<Vec<CredentialId>> {
+    let keys = reports.iter().filter_map(|incoming| incoming.key).map(|CredentialId(id)| id).collect_vec();
+    let query =
+        sqlx::query_scalar("SELECT id FROM credentials WHERE id = ANY($1) AND revoked_at IS NOT NULL");
+    query.bind(keys).fetch_all(connection).await
+}
+
+/// Cuts the reports into runs of distinct ids, since a second report of one node must see the first.
+fn rounds(reports: Vec<IncomingReport>) -> Vec<Vec<IncomingReport>> {
+    let mut rounds = Vec::new();
+    let mut round = Vec::new();
+    let mut ids_in_round = HashSet::new();
+    for incoming in reports {
+        let id = claimed_part(&incoming.id);
+        if ids_in_round.contains(id) {
+            rounds.push(std::mem::take(&mut round));
+            ids_in_round.clear();
+        }
+        ids_in_round.insert(id.to_owned());
+        round.push(incoming);
+    }
+    rounds.push(round);
+    rounds
 }
 
 async fn write_round(
     connection: &mut PgConnection,
-    reports: Vec<Incoming>,
+    reports: Vec<IncomingReport>,
     revoked: &[CredentialId],
-) -> sqlx::Result<Vec<Outcome>> {
-    let ids = reports.iter().map(|incoming| incoming.id.clone()).collect_vec();
-    let records = records(connection, &ids).await?.into_iter();
-    let mut families = records.into_group_map_by(|record| claims::claimed_part(&record.id).to_owned());
-    let mut round = Round::default();
-    let add = |incoming: Incoming| {
+) -> sqlx::Result<Vec<StoreResult<()>>> {
+    let records = read_records(connection, &ids(&reports)).await?;
+    let mut by_claimed_id =
+        records.into_iter().into_group_map_by(|record| claimed_part(&record.id).to_owned());
+    let mut writes = RoundWrites::default();
+    let mut results = Vec::new();
+    for incoming in reports {
         if incoming.key.is_some_and(|key| revoked.contains(&key)) {
-            return Err(access::unauthorized());
+            results.push(Err(StoreError::KeyRevoked));
+            continue;
         }
-        let family = families.remove(claims::claimed_part(&incoming.id)).unwrap_or_default();
-        round.add(incoming, family)
-    };
-    let outcomes = reports.into_iter().map(add).collect();
-    round.rows.write(connection).await?;
-    if !round.regained.is_empty() {
-        let retire = sqlx::query("UPDATE nodes SET retired_at = now() WHERE id = ANY($1)");
-        retire.bind(texts(&round.regained)).execute(connection).await?;
+        let records = by_claimed_id.remove(claimed_part(&incoming.id)).unwrap_or_default();
+        let result = writes.add(incoming, records);
+        results.push(result);
     }
-    Ok(outcomes)
+    writes.rows.write(connection).await?;
+    if !writes.regained.is_empty() {
+        let retire = sqlx::query("UPDATE nodes SET retired_at = now() WHERE id = ANY($1)");
+        retire.bind(texts(&writes.regained)).execute(connection).await?;
+    }
+    Ok(results)
 }
 
-impl Round {
-    /// `family` has the node of the report's id and those displaced from it, retired or not.
-    fn add(&mut self, incoming: Incoming, family: Vec<Record>) -> Outcome {
-        let Incoming { id, key, report, digest, sequence } = incoming;
-        let (mut claimants, retired): (Vec<_>, Vec<_>) =
-            family.into_iter().partition(|record| !record.retired);
-        let place = match key {
-            Some(key) => claims::place(&id, key, &report, &claimants, SystemTime::now().into())?,
-            None => claimants.iter().position(|record| record.id == id).map_or(Place::Vacant, Place::Over),
-        };
-        let only_labels =
-            |record: &Record| Record { retired: true, labels: record.labels.of_the_id(), ..record.clone() };
-        let (previous, moved) = match &place {
-            Place::Over(own) => (Some(claimants.swap_remove(*own)), None),
-            Place::Regained(own) => (Some(claimants[*own].clone()), Some(claimants.swap_remove(*own))),
-            Place::Displacing(holder, _) => {
-                (Some(only_labels(&claimants[*holder])), Some(claimants.swap_remove(*holder)))
-            }
-            Place::Aside(_) => (claimants.iter().find(|record| record.id == id).map(only_labels), None),
-            Place::Vacant => (retired.into_iter().find(|record| record.id == id), None),
-        };
-        let stored = previous.as_ref().and_then(|record| record.sequence.as_ref());
-        if sequence.as_ref().zip(stored).is_some_and(|(sequence, stored)| sequence.precedes(stored)) {
-            return Err(outdated(&id));
-        }
-        let name = match (&place, &previous) {
-            (Place::Over(_), Some(own)) => (own.id.clone(), own.claimed_id.clone()),
-            (Place::Aside(aside), _) => (aside.clone(), Some(id.clone())),
-            _ => (id.clone(), None),
-        };
-        self.rows.put(name, report, Origin::Agent { digest, claim: key, sequence }, previous)?;
+/// What the reports of one round change.
+#[derive(Default)]
+struct RoundWrites {
+    rows: NodeRows,
+    /// Displaced hosts that have their own id again.
+    regained: Vec<NodeId>,
+}
 
-        let note = match (place, moved) {
-            (Place::Displacing(_, aside), Some(holder)) => {
-                self.rows.events.add(&aside, [("claimed", format!("displaced from {id} by another host"))]);
-                self.rows.displace(holder, aside.clone());
-                format!("another host took this id; the earlier one is kept as {aside}")
+impl RoundWrites {
+    /// `records` has the node of the report's id and those displaced from it, retired or not.
+    fn add(&mut self, incoming: IncomingReport, records: Vec<NodeRecord>) -> StoreResult<()> {
+        let id = incoming.id.clone();
+        let own_row = RowId { id: id.clone(), claimed_id: None };
+        let (mut claimants, retired): (Vec<_>, Vec<_>) =
+            records.into_iter().partition(|record| !record.retired);
+        match place(&id, incoming.key, &incoming.report, &claimants, SystemTime::now().into())? {
+            Placement::Over(own) => {
+                let own = claimants.swap_remove(own);
+                let row_id = RowId { id: own.id.clone(), claimed_id: own.claimed_id.clone() };
+                self.put(row_id, incoming, Some(own))?;
             }
-            (Place::Regained(_), Some(own)) => {
-                self.regained.push(own.id.clone());
-                format!("the host that was kept as {} has this id again", own.id)
+            Placement::Vacant => {
+                let previous = retired.into_iter().find(|record| record.id == id);
+                self.put(own_row, incoming, previous)?;
             }
-            (Place::Aside(aside), _) => {
-                format!("an earlier host still claims this id, and is kept as {aside}")
+            Placement::Regained(own) => {
+                let own = claimants.swap_remove(own);
+                let kept_as = own.id.clone();
+                self.put(own_row, incoming, Some(own))?;
+                self.note_claim(&id, format!("the host that was kept as {kept_as} has this id again"));
+                self.regained.push(kept_as);
             }
-            _ => return Ok(()),
-        };
-        self.rows.events.add(&id, [("claimed", note)]);
+            Placement::Displacing(holder, aside) => {
+                let holder = claimants.swap_remove(holder);
+                self.put(own_row, incoming, Some(only_labels(&holder)))?;
+                self.note_claim(&aside, format!("displaced from {id} by another host"));
+                self.note_claim(
+                    &id,
+                    format!("another host took this id; the earlier one is kept as {aside}"),
+                );
+                self.rows.displace(holder, aside);
+            }
+            Placement::Aside(aside) => {
+                let holder = claimants.iter().find(|record| record.id == id);
+                let row_id = RowId { id: aside.clone(), claimed_id: Some(id.clone()) };
+                self.put(row_id, incoming, holder.map(only_labels))?;
+                self.note_claim(&id, format!("an earlier host still claims this id, and is kept as {aside}"));
+            }
+        }
         Ok(())
     }
+
+    fn put(
+        &mut self,
+        row_id: RowId,
+        incoming: IncomingReport,
+        previous: Option<NodeRecord>,
+    ) -> StoreResult<()> {
+        let IncomingReport { id, key, report, digest, sequence } = incoming;
+        if let Some(sequence) = &sequence
+            && let Some(stored) = previous.as_ref().and_then(|record| record.sequence.as_ref())
+            && sequence.precedes(stored)
+        {
+            return Err(StoreError::ReportOutdated(id));
+        }
+        self.rows.put(row_id, report, ReportOrigin::Agent { digest, claim: key, sequence }, previous)
+    }
+
+    fn note_claim(&mut self, id: &NodeId, message: String) {
+        self.rows.events.add(id, [NodeEvent { kind: "claimed", message }]);
+    }
+}
+
+/// What one host takes from another that holds the same id. Of a retired record only the labels count.
+fn only_labels(holder: &NodeRecord) -> NodeRecord {
+    NodeRecord { retired: true, labels: holder.labels.of_the_id(), ..holder.clone() }
 }

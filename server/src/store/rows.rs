@@ -10,20 +10,28 @@ use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
+use super::columns::ContentKey;
+use super::error::{StoreError, StoreResult};
 use super::history::NodeEvents;
-use super::read::{Layers, Record, library_sets};
-use super::{Key, WriteError};
-use crate::access::CredentialId;
-use crate::{changes, claims};
+use super::records::{LabelLayers, NodeRecord, read_library_sets};
+use super::{claimants, node_changes};
+use crate::caller::CredentialId;
+
+/// The id that a node is stored under.
+pub(super) struct RowId {
+    pub(super) id: NodeId,
+    /// The id that its host was displaced from.
+    pub(super) claimed_id: Option<NodeId>,
+}
 
 /// Whose word a report is.
-pub(super) enum Origin {
+pub(super) enum ReportOrigin {
     Agent { digest: String, claim: Option<CredentialId>, sequence: Option<Sequence> },
     Import(Option<Text>),
 }
 
 #[derive(Serialize)]
-struct Row {
+struct RowToWrite {
     id: NodeId,
     class_key: String,
     stack_key: String,
@@ -44,10 +52,10 @@ struct Row {
 
 /// JSON by key. All writers insert in this order, so none waits for another that waits for it.
 #[derive(Default)]
-struct Shared(BTreeMap<Key, String>);
+struct SharedJson(BTreeMap<ContentKey, String>);
 
-impl Shared {
-    fn add(&mut self, value: &impl Serialize) -> Key {
+impl SharedJson {
+    fn add(&mut self, value: &impl Serialize) -> ContentKey {
         // Serialising fails only for maps with keys that are not strings, which reports have none of.
         let json = serde_json::to_string(value).unwrap_or_default();
         let key = Sha256::digest(&json).into();
@@ -56,131 +64,139 @@ impl Shared {
     }
 }
 
+/// A node whose libraries differ from those that it had. Only then is the old set read.
+struct LibraryChange {
+    id: NodeId,
+    old_set: Option<ContentKey>,
+    libraries: Vec<Library>,
+}
+
 /// At most one change for each id.
 #[derive(Default)]
-pub(super) struct Rows {
-    rows: Vec<Row>,
-    classes: Shared,
-    library_sets: Shared,
-    stacks: Shared,
-    /// Each with the set that the node had. It is read only if the two differ.
-    new_libraries: Vec<(NodeId, Option<Key>, Vec<Library>)>,
+pub(super) struct NodeRows {
+    rows: Vec<RowToWrite>,
+    classes: SharedJson,
+    library_sets: SharedJson,
+    stacks: SharedJson,
+    library_changes: Vec<LibraryChange>,
     pub(super) events: NodeEvents,
 }
 
-pub(super) fn within_limit(id: &NodeId, labels: Layers) -> Result<Layers, WriteError> {
-    if labels.merged().iter().len() > Labels::MAX {
-        Err(WriteError::TooManyLabels(id.clone()))
-    } else {
-        Ok(labels)
-    }
-}
-
-impl Rows {
-    /// Stores `report` as the node `id`, on top of `previous`. Of a retired one only the labels count.
+impl NodeRows {
+    /// Stores `report` on top of `previous`. Of a retired one only the labels count.
     pub(super) fn put(
         &mut self,
-        (id, claimed_id): (NodeId, Option<NodeId>),
+        row_id: RowId,
         mut report: Report,
-        origin: Origin,
-        previous: Option<Record>,
-    ) -> Result<(), WriteError> {
-        let is_import = matches!(origin, Origin::Import(_));
-        let old_labels = previous.as_ref().map(|record| record.labels.clone()).unwrap_or_default();
-        let mut labels = old_labels.clone();
-        *if is_import { &mut labels.imported } else { &mut labels.reported } =
-            std::mem::take(&mut report.labels);
-        let labels = within_limit(&id, labels)?;
+        origin: ReportOrigin,
+        previous: Option<NodeRecord>,
+    ) -> StoreResult<()> {
+        let id = &row_id.id;
+        let is_import = matches!(origin, ReportOrigin::Import(_));
+        let mut labels = previous.as_ref().map(|record| record.labels.clone()).unwrap_or_default();
+        let layer = if is_import { &mut labels.imported } else { &mut labels.reported };
+        *layer = std::mem::take(&mut report.labels);
+        labels.ensure_within_limit(id)?;
 
         // An export has it, but it is worked out at each read.
-        report.problems.retain(|problem| problem.code.as_str() != claims::CONFLICT);
+        report.problems.retain(|problem| problem.code.as_str() != claimants::CONFLICT);
         let mut library_set = report.libraries.as_ref().map(|libraries| self.library_sets.add(libraries));
         match previous.filter(|record| !record.retired) {
             Some(old) => {
-                // Some inventories, such as Slurm's, never state a driver.
-                if is_import && report.driver.is_none() && !report.devices.is_empty() {
-                    report.driver.clone_from(&old.report.driver);
-                }
                 if report.keeps_libraries() {
                     library_set = old.library_set;
                 }
-                report = report.after(old.report.clone());
-                // What is stored must be readable as a report.
-                if report.devices.len() > Report::MAX_DEVICES {
-                    return Err(WriteError::TooManyDevices(id));
+                report = merge(id, &old.report, report, is_import)?;
+                self.events.add(id, node_changes::of_report(&old.report, &report));
+                self.events.add(id, node_changes::of_labels(&old.labels.merged(), &labels.merged()));
+                let libraries = report.libraries.take();
+                if let Some(libraries) = libraries
+                    && library_set != old.library_set
+                {
+                    self.library_changes.push(LibraryChange {
+                        id: id.clone(),
+                        old_set: old.library_set,
+                        libraries,
+                    });
                 }
-                self.events.add(&id, changes::of_report(&old.report, &report));
-                self.events.add(&id, changes::of_labels(&old_labels.merged(), &labels.merged()));
-                let libraries = report.libraries.take().filter(|_| library_set != old.library_set);
-                self.new_libraries
-                    .extend(libraries.map(|libraries| (id.clone(), old.library_set, libraries)));
             }
             None => {
                 report.libraries = None;
-                self.events.add(
-                    &id,
-                    [changes::first_sight(if is_import { "imported" } else { "reported" }, &report)],
-                );
+                let verb = if is_import { "imported" } else { "reported" };
+                self.events.add(id, [node_changes::first_sight(verb, &report)]);
             }
         }
-        let row = self.row((id, claimed_id), report, library_set, labels, origin);
+        let row = self.row(row_id, report, library_set, labels, origin);
         self.rows.push(row);
         Ok(())
     }
 
     /// Keeps a host, as it is, under another id.
-    pub(super) fn displace(&mut self, host: Record, to: NodeId) {
-        let origin = Origin::Agent {
+    pub(super) fn displace(&mut self, host: NodeRecord, to: NodeId) {
+        let origin = ReportOrigin::Agent {
             digest: host.digest.unwrap_or_default(),
             claim: host.claim,
             sequence: host.sequence,
         };
-        let row = self.row((to, Some(host.id)), host.report, host.library_set, host.labels, origin);
-        self.rows.push(Row { last_seen: host.last_seen, ..row });
+        let row_id = RowId { id: to, claimed_id: Some(host.id) };
+        let row = self.row(row_id, host.report, host.library_set, host.labels, origin);
+        self.rows.push(RowToWrite { last_seen: host.last_seen, ..row });
     }
 
+    /// Also adds the node's profile and stack to what is shared.
     fn row(
         &mut self,
-        (id, claimed_id): (NodeId, Option<NodeId>),
+        RowId { id, claimed_id }: RowId,
         report: Report,
-        library_set: Option<Key>,
-        labels: Layers,
-        origin: Origin,
-    ) -> Row {
+        library_set: Option<ContentKey>,
+        labels: LabelLayers,
+        origin: ReportOrigin,
+    ) -> RowToWrite {
         let library_set_key = library_set.map(hex::encode);
-        let (report_digest, claim, sequence, import_source) = match origin {
-            Origin::Agent { digest, claim, sequence } => {
-                (Some(digest), claim, sequence.map(|s| s.to_string()), None)
-            }
-            Origin::Import(source) => (None, None, None, source),
-        };
-        Row {
-            class_key: hex::encode(self.classes.add(&Profile::from(&report))),
-            stack_key: hex::encode(self.stacks.add(&(&library_set_key, &report.compilers, &report.problems))),
+        let class_key = self.classes.add(&Profile::from(&report));
+        let stack_key = self.stacks.add(&(&library_set_key, &report.compilers, &report.problems));
+        let mut row = RowToWrite {
+            id,
+            class_key: hex::encode(class_key),
+            stack_key: hex::encode(stack_key),
+            library_set_key,
+            report,
             reported_labels: labels.reported,
             imported_labels: labels.imported,
             operator_labels: labels.operator,
+            report_digest: None,
             last_seen: None,
-            id,
-            library_set_key,
-            report,
-            report_digest,
-            import_source,
-            claim,
+            import_source: None,
+            claim: None,
             claimed_id,
-            sequence,
+            sequence: None,
+        };
+        match origin {
+            ReportOrigin::Agent { digest, claim, sequence } => {
+                row.report_digest = Some(digest);
+                row.claim = claim;
+                row.sequence = sequence.map(|sequence| sequence.to_string());
+            }
+            ReportOrigin::Import(source) => row.import_source = source,
         }
+        row
+    }
+
+    async fn add_library_events(&mut self, connection: &mut PgConnection) -> sqlx::Result<()> {
+        let keys = self.library_changes.iter().filter_map(|change| change.old_set).unique().collect();
+        let old_sets = read_library_sets(connection, keys).await?;
+        for change in &self.library_changes {
+            let old = change.old_set.and_then(|key| old_sets.get(&key));
+            let events = node_changes::of_libraries(old.map_or(&[], Vec::as_slice), &change.libraries);
+            self.events.add(&change.id, events);
+        }
+        Ok(())
     }
 
     /// Leaves a row alone if it would not change, so that importing again wakes no snapshot and leaves nothing to
     /// vacuum.
     pub(super) async fn write(mut self, connection: &mut PgConnection) -> sqlx::Result<()> {
-        let old_sets = self.new_libraries.iter().filter_map(|(_, old, _)| *old).unique().collect();
-        let old_sets = library_sets(connection, old_sets).await?;
-        for (id, old, new) in &self.new_libraries {
-            let old = old.and_then(|key| old_sets.get(&key));
-            self.events.add(id, changes::of_libraries(old.map_or(&[], Vec::as_slice), new));
-        }
+        self.add_library_events(connection).await?;
         // What is shared comes as text, which Postgres parses only if it is new.
         let mut query = sqlx::query(
             "WITH new_classes AS (
@@ -235,4 +251,17 @@ impl Rows {
         let is_from_agents = self.rows.iter().all(|row| row.report_digest.is_some());
         self.events.bind_to(query).bind(is_from_agents).execute(connection).await.map(drop)
     }
+}
+
+fn merge(id: &NodeId, old: &Report, mut new: Report, is_import: bool) -> StoreResult<Report> {
+    // Some inventories, such as Slurm's, never state a driver.
+    if is_import && new.driver.is_none() && !new.devices.is_empty() {
+        new.driver.clone_from(&old.driver);
+    }
+    let merged = new.after(old.clone());
+    // What is stored must be readable as a report.
+    if merged.devices.len() > Report::MAX_DEVICES {
+        return Err(StoreError::TooManyDevices(id.clone()));
+    }
+    Ok(merged)
 }

@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use gpufleet_compat::NodeId;
 
-use super::Store;
+use super::connection::Store;
+use super::error::StoreResult;
 
 impl Store {
     /// It waits for no other writer, so it is in no deadlock. A node that it skips is heard again an interval later.
-    pub(crate) async fn save_last_seen(&self, heard: &[(NodeId, Instant)]) -> sqlx::Result<()> {
+    pub(crate) async fn save_last_seen(&self, heard: &[(NodeId, Instant)]) -> StoreResult<()> {
         let query = sqlx::query(
             "UPDATE nodes SET last_seen = greatest(last_seen, now() - make_interval(secs => free.age)),
                               last_seen_uptime = (SELECT seconds FROM uptime WHERE only_row)
@@ -19,23 +20,24 @@ impl Store {
         );
         let (ids, ages): (Vec<_>, Vec<_>) =
             heard.iter().map(|(id, at)| (id.as_str(), at.elapsed().as_secs_f64())).unzip();
-        query.bind(ids).bind(ages).execute(&self.pool()).await.map(drop)
+        query.bind(ids).bind(ages).execute(&self.pool()).await?;
+        Ok(())
     }
 
     /// False if there has never been such a node. A trigger notes it in the history and revokes the node's keys.
-    pub(crate) async fn retire(&self, id: &NodeId) -> sqlx::Result<bool> {
+    pub(crate) async fn retire(&self, id: &NodeId) -> StoreResult<bool> {
         let mut transaction = self.lock_nodes(std::slice::from_ref(id)).await?;
         let retire = sqlx::query("UPDATE nodes SET retired_at = coalesce(retired_at, now()) WHERE id = $1");
-        let mut found = retire.bind(id.as_str()).execute(&mut *transaction).await?.rows_affected();
+        let retired = retire.bind(id.as_str()).execute(&mut *transaction).await?;
         // Those of a node that has enrolled, and not reported since.
         let revoke = sqlx::query(
             "UPDATE credentials SET revoked_at = now()
              WHERE node_id = $1 AND revoked_at IS NULL
                AND NOT EXISTS (SELECT FROM nodes WHERE claimed_id = $1 AND claim = credentials.id AND retired_at IS NULL)",
         );
-        found += revoke.bind(id.as_str()).execute(&mut *transaction).await?.rows_affected();
+        let revoked = revoke.bind(id.as_str()).execute(&mut *transaction).await?;
         transaction.commit().await?;
-        Ok(found > 0)
+        Ok(retired.rows_affected() > 0 || revoked.rows_affected() > 0)
     }
 
     /// Advances the uptime clock, unless its last tick is more than `longest_gap` ago, and retires the nodes that
@@ -44,7 +46,7 @@ impl Store {
         &self,
         after: Duration,
         longest_gap: Duration,
-    ) -> sqlx::Result<Vec<String>> {
+    ) -> StoreResult<Vec<String>> {
         let query = sqlx::query_scalar(
             "WITH clock AS (
                  UPDATE uptime SET ticked_at = now(), seconds = seconds + CASE
@@ -59,6 +61,7 @@ impl Store {
                           FOR UPDATE SKIP LOCKED)
              RETURNING id",
         );
-        query.bind(after.as_secs_f64()).bind(longest_gap.as_secs_f64()).fetch_all(&self.pool()).await
+        let query = query.bind(after.as_secs_f64()).bind(longest_gap.as_secs_f64());
+        Ok(query.fetch_all(&self.pool()).await?)
     }
 }

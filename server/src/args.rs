@@ -1,0 +1,80 @@
+//! The command line.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::Parser;
+use gpufleet_compat::Period;
+
+/// Keeps a GPU fleet's inventory, and tells build pipelines which targets and PTX to build.
+#[derive(Parser)]
+#[command(name = "gpufleet-server", version)]
+pub(crate) struct ServerArgs {
+    /// The address to serve on; only loopback without --admin-token
+    #[arg(long, env = "GPUFLEET_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8750", value_parser = address)]
+    pub(crate) listen: SocketAddr,
+
+    /// A Postgres 13 or later; without it the server runs a private one in --data-dir
+    #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub(crate) database_url: Option<String>,
+
+    /// Where the private Postgres keeps its data [default: /var/lib/gpufleet for root, else ~/.local/share/gpufleet]
+    #[arg(long, env = "GPUFLEET_DATA_DIR", value_name = "DIR")]
+    pub(crate) data_dir: Option<PathBuf>,
+
+    /// Turn tokens on, with this one as an admin's. Every route but the documentation and health checks then needs one
+    #[arg(long, env = "GPUFLEET_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub(crate) admin_token: Option<String>,
+
+    /// Retire nodes whose agent has been silent for this long, not counting time that the server was down
+    #[arg(long, env = "GPUFLEET_RETIRE_AFTER", value_name = "DURATION")]
+    pub(crate) retire_after: Option<Period>,
+
+    /// Serve HTTPS with this PEM certificate chain; it is read again every minute
+    #[arg(long, env = "GPUFLEET_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub(crate) tls_cert: Option<PathBuf>,
+
+    /// The certificate's PEM private key
+    #[arg(long, env = "GPUFLEET_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub(crate) tls_key: Option<PathBuf>,
+
+    /// Once Postgres has been away for this long, refuse text formats and checks that do not set allow_stale
+    #[arg(long, env = "GPUFLEET_MAX_STALE", value_name = "DURATION", default_value = "10m")]
+    pub(crate) max_stale: Period,
+
+    /// Keep the changes of nodes and of the plan for this long
+    #[arg(long, env = "GPUFLEET_HISTORY_RETENTION", value_name = "DURATION", default_value = "90d")]
+    pub(crate) history_retention: Period,
+
+    /// The form of the log on standard error
+    #[arg(long, env = "GPUFLEET_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+
+    /// Log every request, with its id
+    #[arg(long, env = "GPUFLEET_LOG_REQUESTS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(crate) log_requests: bool,
+
+    /// Print the OpenAPI document and exit
+    #[arg(long)]
+    pub(crate) print_openapi: bool,
+
+    /// Print a shell's completion script and exit
+    #[arg(long, value_name = "SHELL")]
+    pub(crate) print_completions: Option<clap_complete::Shell>,
+
+    /// Write the man page into this folder and exit
+    #[arg(long, value_name = "DIR")]
+    pub(crate) write_man: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let mut addresses =
+        text.to_socket_addrs().map_err(|error| format!("{error}; expected such as 127.0.0.1:8750"))?;
+    addresses.next().ok_or_else(|| "the name has no address".into())
+}

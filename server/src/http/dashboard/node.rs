@@ -1,0 +1,215 @@
+//! `/ui/nodes/{id}`: all that is known of one node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract;
+use gpufleet_api::NodeHistory;
+use gpufleet_compat::{Compiler, Device, Library, Node, NodeId, Report, SelfTest, Text};
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::frame::{self, Place};
+use super::parts::{self, counted, number, or_unknown};
+use super::state::State;
+use super::visit::Visit;
+use super::{node_parts, problems};
+use crate::http::app::App;
+use crate::http::error::{ApiError, ApiResult};
+use crate::http::extract::Segment;
+use crate::http::paging::HistoryQuery;
+
+pub(super) async fn show(
+    extract::State(app): extract::State<Arc<App>>,
+    visit: Visit,
+    Segment(id): Segment<NodeId>,
+) -> ApiResult<Markup> {
+    let page = visit.state.read::<HistoryQuery>()?.page()?;
+    let history = app
+        .database
+        .query(|store| store.node_history(&id, page))
+        .await?
+        .ok_or_else(|| ApiError::no_such_node(&id))?;
+    let own = id.clone();
+    let (found, now) = app.with_fleet(move |fleet, now| (fleet.problems_of_node(&own, now), now)).await?;
+    let links = &visit.links;
+    let content = html! {
+        @match app.node(&id).await? {
+            Some(node) => {
+                header.title {
+                    h1 { (id) }
+                    (node_parts::standing(&node, &found, now))
+                    a.button href=(links.overview(&State::default().with("selector", format!("id={id}")))) { "Plan for this node" }
+                }
+                div.card {
+                    (facts(&node))
+                    @if !node.report.labels.is_empty() { p.labels { (node_parts::labels(links, &node, usize::MAX)) } }
+                }
+                @if !found.is_empty() {
+                    (parts::section("problems", "Problems", "", &html! { div.card { (problems::list(&found, None)) } }))
+                }
+                (parts::section("devices", "Devices", "", &devices(&node.report.devices)))
+                (parts::section("environments", "Environments", "", &environments(&node.report)))
+            }
+            None => {
+                header.title { h1 { (id) } span.badge { "retired" } }
+                p.card.quiet { "This node is in no plan. It comes back if its agent reports again." }
+            }
+        }
+        (parts::section("history", "History", "", &changes(&visit, &id, &history)))
+    };
+    Ok(frame::page(&visit, Place::Nodes, id.as_str(), &content))
+}
+
+fn facts(node: &Node) -> Markup {
+    let (host, driver) =
+        (node.report.host.clone().unwrap_or_default(), node.report.driver.clone().unwrap_or_default());
+    let text = |value: Option<Text>| value.map(|value| value.to_string());
+    let known = [
+        ("Kernel module", text(driver.flavour)),
+        (
+            "cuInit",
+            driver
+                .init_result
+                .map(|code| if code == 0 { "succeeds".to_owned() } else { format!("fails with {code}") }),
+        ),
+        ("Architecture", Some(node.report.host_arch().to_string())),
+        ("Host name", text(host.hostname)),
+        ("System", text(host.os)),
+        ("Kernel", text(host.kernel)),
+        ("glibc", text(host.glibc)),
+        ("Agent", text(host.agent_version)),
+        ("Last heard", node.last_seen.map(parts::moment)),
+    ];
+    html! {
+        dl.facts.grid {
+            div { dt { "Driver" } dd { (node_parts::driver(node)) } }
+            @for (name, value) in known { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
+            @if let Some(path) = driver.libcuda_path {
+                div.wide { dt { "libcuda" @if let Some(version) = driver.libcuda_version { " " (version) } } dd { code { (path) } } }
+            }
+        }
+    }
+}
+
+fn devices(devices: &[Device]) -> Markup {
+    let rows = html! {
+        @for (index, device) in devices.iter().enumerate() {
+            tr {
+                th scope="row" {
+                    @if device.gpus() > 1 { (device.gpus()) " × " }
+                    (or_unknown(device.name.as_ref()))
+                    @if let Some(uuid) = &device.uuid { small { code { (uuid) } } }
+                }
+                td { b { (or_unknown(device.capability.as_ref())) } }
+                td.whole { (or_unknown(device.memory_mib.map(|mib| number(mib) + " MiB"))) }
+                td { (or_unknown(device.multiprocessors)) }
+                td.whole { (or_unknown(device.pci_address.as_ref())) }
+                td { (notes(index, device)) }
+            }
+        }
+    };
+    html! {
+        @if devices.is_empty() { p.card.quiet { "No GPU has been seen on this node." } } @else {
+            div.card.flush { (parts::table("Devices", &["Model", "Capability", "Memory", "SMs", "PCI address", "Notes"], &rows)) }
+        }
+    }
+}
+
+fn notes(index: usize, device: &Device) -> Markup {
+    let marks = [
+        (device.vgpu, "vGPU"),
+        (device.integrated == Some(true), "integrated"),
+        (device.mig_enabled == Some(true), "MIG"),
+    ];
+    html! {
+        @if device.remembered { span.badge.warn { "not seen in the latest report" } " " }
+        @for (_, mark) in marks.iter().filter(|(holds, _)| *holds) { span.badge { (mark) } " " }
+        @for (count, name) in device.mig_instances.iter().sorted().dedup_with_count() { small { (count) " × " (name) } }
+        @if let Some(test) = &device.selftest { (self_test(index, test)) }
+    }
+}
+
+fn self_test(index: usize, test: &SelfTest) -> Markup {
+    let outcomes = test.steps.iter().map(|step| &step.outcome).sorted().dedup_with_count();
+    html! {
+        details id={ "self-test-" (index) } {
+            summary { "Self-test: " (outcomes.map(|(count, outcome)| format!("{count} {outcome}")).join(", ")) }
+            @for step in &test.steps {
+                small title=[step.path.as_ref()] { (step.name) ": " (step.outcome) @if let Some(detail) = &step.detail { ", " (detail) } }
+            }
+        }
+    }
+}
+
+fn environments(report: &Report) -> Markup {
+    // The system comes first.
+    let key = |name: &Text| (name.as_str() != "system", name.clone());
+    let mut all = BTreeMap::<_, (Vec<&Library>, Vec<&Compiler>)>::new();
+    for library in report.libraries.iter().flatten() {
+        all.entry(key(&library.environment)).or_default().0.push(library);
+    }
+    for compiler in &report.compilers {
+        all.entry(key(&compiler.environment)).or_default().1.push(compiler);
+    }
+    html! {
+        @if report.libraries.is_none() { p.card.quiet { "Its libraries are unknown: no report has listed them." } }
+        @else if all.is_empty() { p.card.quiet { "The agent found no GPU library or compiler." } }
+        @for (index, ((_, name), (libraries, compilers))) in all.iter().enumerate() {
+            details.card.flush id={ "environment-" (index) } open[index == 0] {
+                summary { code { (name) } " " span.muted { (counted(libraries.len() + compilers.len(), "file")) } }
+                (parts::table(name.as_str(), &["Name", "Version", "Headers", "File"], &html! {
+                    @for library in libraries { (library_row(library)) }
+                    @for compiler in compilers {
+                        tr {
+                            th scope="row" { (compiler.name) }
+                            td { (or_unknown(compiler.version.as_ref())) }
+                            td {}
+                            td.path { code { (or_unknown(compiler.path.as_ref())) } }
+                        }
+                    }
+                }))
+            }
+        }
+    }
+}
+
+fn library_row(library: &Library) -> Markup {
+    let copies = (library.shadowed_by.iter().map(|copy| ("hidden by", copy)))
+        .chain(library.shadows.iter().map(|copy| ("hides", copy)));
+    html! {
+        tr {
+            th scope="row" { (library.name) }
+            td {
+                (or_unknown(library.version.as_ref()))
+                @if let Some(source) = &library.version_source { small { "from its " (source.as_str().replace('_', " ")) } }
+            }
+            td { @if let Some(version) = &library.header_version { (version) } }
+            td.path {
+                code { (or_unknown(library.path.as_ref())) }
+                @for (relation, copy) in copies { small { (relation) " " (or_unknown(copy.version.as_ref())) " at " code { (copy.path) } } }
+            }
+        }
+    }
+}
+
+fn changes(Visit { links, state, .. }: &Visit, id: &NodeId, history: &NodeHistory) -> Markup {
+    let page = |cursor: &str| format!("{}{}#history", links.node(id), state.with("cursor", cursor));
+    let rows = html! {
+        @for change in &history.items {
+            tr {
+                td.whole { time datetime=(change.at) { (parts::moment(change.at)) } }
+                td { span.badge { (change.kind) } }
+                td.path { (change.message) }
+            }
+        }
+    };
+    html! {
+        @if history.items.is_empty() { p.card.quiet { "No change is on record." } }
+        @else { div.card.flush { (parts::table("History", &["When", "What", "Change"], &rows)) } }
+        p.pager {
+            @if !state.get("cursor").is_empty() { a.button href=(page("")) { "Newest" } }
+            @if let Some(next) = &history.next { a.button rel="next" href=(page(next)) { "Older" } }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! `/`: the answer, then why, then the fleet behind it.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use gpufleet_compat::{Fleet, Format, NodeFilter, Overview, Period, Plan, PlanQuery, Text};
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+
+use super::frame::{self, Place};
+use super::node_list::Listing;
+use super::parts::{self, counted, number};
+use super::visit::Visit;
+use super::{builds, controls, libraries, matrix, problems, state, welcome, why};
+use crate::http::app::App;
+use crate::http::error::{ApiError, ApiResult};
+
+const NODES_SHOWN: usize = 12;
+
+/// The parameters that are the page's own. All others are the plan's.
+#[derive(Serialize, Deserialize)]
+struct View {
+    format: Option<Format>,
+    amd_format: Option<Format>,
+    environment: Option<Text>,
+}
+
+fn read(state: &state::State) -> ApiResult<(PlanQuery, View)> {
+    let query: PlanQuery = state.without(&["format", "amd_format", "environment"]).read()?;
+    if query.build.is_some() {
+        return Err(ApiError::invalid_query(
+            "Query parameter build: remove it, since this page shows every build",
+        ));
+    }
+    Ok((query, state.read()?))
+}
+
+pub(super) async fn show(State(app): State<Arc<App>>, mut visit: Visit) -> ApiResult<Response> {
+    let (query, view) = match read(&visit.state) {
+        Ok(both) => both,
+        Err(error) => return Ok((StatusCode::BAD_REQUEST, refusal(&visit, error)).into_response()),
+    };
+    visit.state = state::State::of(&query).and(state::State::of(&view));
+    app.snapshot.show_heartbeats_for(query.seen_within).await;
+
+    let mut filter = NodeFilter::default();
+    (filter.selector, filter.limit) = (query.selector.clone(), Some(NODES_SHOWN));
+    let work = move |fleet: Arc<Fleet>, now| {
+        let listing = Listing::new(&fleet, &filter, "", now);
+        let is_empty = fleet.select(&NodeFilter::default(), now).next().is_none();
+        let sections =
+            (!is_empty).then(|| sections(&visit, fleet.overview(&query, view.environment, now), &query));
+        (visit, sections, listing)
+    };
+    let (visit, sections, listing) = app.with_fleet(work).await?;
+    let Some((title, sections)) = sections else {
+        return Ok(frame::page(&visit, Place::Start, "No nodes yet", &welcome::steps(&visit)).into_response());
+    };
+    let list = listing.preview(&app, &visit.links, &visit.state.only(&["selector"])).await;
+    let content = html! { (sections) (parts::section("nodes", "Nodes", "", &list)) };
+    Ok(frame::page(&visit, Place::Overview, &title, &content).into_response())
+}
+
+/// The form keeps what was typed, and no answer is shown for a question that was not understood.
+fn refusal(visit: &Visit, error: ApiError) -> Markup {
+    let title = "That question cannot be read";
+    let content = html! {
+        header.verdict.bad { h1 { (title) } }
+        (controls::form(visit))
+        input type="hidden" form=(controls::FORM) name="environment" value=(visit.state.get("environment"));
+        p.note.bad role="alert" { (parts::sentence(error.detail())) }
+    };
+    frame::page(visit, Place::Start, title, &content)
+}
+
+/// The page's title, and all that is answered from memory.
+fn sections(visit: &Visit, mut overview: Overview, query: &PlanQuery) -> (String, Markup) {
+    overview.plan.warnings.extend(visit.staleness.clone());
+    let (links, plan, title) = (&visit.links, &overview.plan, verdict(&overview.plan));
+    let content = html! {
+        header.verdict.bad[!plan.complete] { h1 { (title) } (totals(visit, &overview)) }
+        (controls::form(visit))
+        (builds::answer(visit, plan, query))
+        (why::section(visit, plan, &overview.chart, query.toolkit))
+        (matrix::section(links, &overview.matrix))
+        (problems::section(visit, &overview.problems))
+        (libraries::section(visit, &overview.libraries))
+    };
+    (title, content)
+}
+
+fn verdict(plan: &Plan) -> String {
+    let (builds, nodes) = (counted(plan.builds.len(), "build"), counted(plan.node_count, "GPU node"));
+    match (plan.complete, plan.builds.len()) {
+        _ if plan.node_count == 0 => "No node with a GPU matches".to_owned(),
+        (true, 1) => format!("{builds} covers {nodes}"),
+        (true, _) => format!("{builds} cover {nodes}"),
+        (false, _) => format!("The plan for {nodes} is not complete"),
+    }
+}
+
+fn totals(Visit { links, state, .. }: &Visit, Overview { summary, plan, problems, .. }: &Overview) -> Markup {
+    let scope = state.only(&["selector"]);
+    html! {
+        ul.totals {
+            li { a href=(links.node_list(&scope)) { (counted(summary.node_count, "node")) } }
+            li { (counted(summary.gpu_count, if summary.degraded_count > 0 { "known GPU" } else { "GPU" })) }
+            @if summary.silent_count > 0 {
+                li { a href=(links.node_list(&scope.with("silent_for", Period::SILENCE))) { (number(summary.silent_count)) " silent" } }
+            }
+            @if summary.ignored_count > 0 {
+                li { a href=(links.node_list(&scope.with("search", "ignored"))) { (number(summary.ignored_count)) " ignored" } }
+            }
+            @if !plan.warnings.is_empty() {
+                li { a.attention href="#warnings" { (counted(plan.warnings.len(), "warning")) } }
+            }
+            @if !problems.problems.is_empty() {
+                li { a.attention href="#problems" { (counted(problems.problems.len(), "problem")) } }
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! One request for a page: that it may be shown, what it asks for, and the way from it to the other pages.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::Uri;
+use axum::http::request::Parts;
+use gpufleet_compat::{Finding, NodeId, NodeSet};
+
+use super::state::State;
+use crate::http::app::App;
+use crate::http::error::{ApiError, ApiResult};
+
+pub(super) struct Visit {
+    pub(super) links: Links,
+    pub(super) state: State,
+    pub(super) has_tokens: bool,
+    pub(super) staleness: Option<Finding>,
+}
+
+impl FromRequestParts<Arc<App>> for Visit {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
+        app.authenticator.admit_visitor(&parts.headers, None).await?;
+        Ok(Self {
+            links: Links::from(&parts.uri),
+            state: State::parse(parts.uri.query().unwrap_or_default())?,
+            has_tokens: app.authenticator.requires_tokens(),
+            staleness: app.staleness(),
+        })
+    }
+}
+
+/// Every link is relative, so that the pages work under a proxy's path too.
+pub(super) struct Links(String);
+
+impl From<&Uri> for Links {
+    fn from(uri: &Uri) -> Self {
+        match uri.path().matches('/').count() {
+            0 | 1 => Self("./".to_owned()),
+            slashes => Self("../".repeat(slashes - 1)),
+        }
+    }
+}
+
+impl Links {
+    pub(super) fn root(&self) -> &str {
+        &self.0
+    }
+
+    pub(super) fn to(&self, path: &str) -> String {
+        format!("{}{path}", self.0)
+    }
+
+    pub(super) fn overview(&self, state: &State) -> String {
+        format!("{}{state}", self.0)
+    }
+
+    pub(super) fn node_list(&self, state: &State) -> String {
+        format!("{}ui/nodes{state}", self.0)
+    }
+
+    pub(super) fn selected(&self, selector: impl ToString) -> String {
+        self.node_list(&State::default().with("selector", selector))
+    }
+
+    pub(super) fn node(&self, id: &NodeId) -> String {
+        format!("{}ui/nodes/{id}", self.0)
+    }
+
+    /// `None` where no selector lists exactly these nodes.
+    pub(super) fn nodes(&self, nodes: &NodeSet) -> Option<String> {
+        match &nodes.sample[..] {
+            [id] => Some(self.node(id)),
+            _ => nodes.selector.as_ref().map(|selector| self.selected(selector)),
+        }
+    }
+}

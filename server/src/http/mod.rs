@@ -1,0 +1,22 @@
+//! All that speaks HTTP: the API's routes, the dashboard, and what stands before them.
+
+mod access;
+mod app;
+mod blocking;
+mod cache;
+mod dashboard;
+mod error;
+mod extract;
+mod listen;
+mod metrics;
+mod observe;
+mod openapi;
+mod paging;
+mod router;
+mod routes;
+
+pub(crate) use self::access::Authenticator;
+pub(crate) use self::app::App;
+pub(crate) use self::listen::{Tls, bind, serve};
+pub(crate) use self::openapi::document as openapi_document;
+pub(crate) use self::router::router;

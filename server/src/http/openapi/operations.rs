@@ -1,0 +1,86 @@
+//! Adds to an operation what many share: headers, security, errors and examples.
+
+use axum::http::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::examples::Examples;
+use super::json::{items, members, referenced, remove};
+use super::problems;
+use crate::http::access::Permission;
+use crate::http::error::PROBLEM_JSON;
+
+const ACCESS_ERRORS: [StatusCode; 3] =
+    [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN, StatusCode::SERVICE_UNAVAILABLE];
+const BODY_ERRORS: [StatusCode; 4] = [
+    StatusCode::REQUEST_TIMEOUT,
+    StatusCode::PAYLOAD_TOO_LARGE,
+    StatusCode::UNSUPPORTED_MEDIA_TYPE,
+    StatusCode::UNPROCESSABLE_ENTITY,
+];
+
+pub(super) fn add_cache_headers(operation: &mut Value, method: &Method) {
+    let header = |description| json!({"description": description, "schema": {"type": "string"}});
+    let headers = &mut operation["responses"]["200"]["headers"];
+    headers["Gpufleet-Stale"] = header("Only while Postgres is away: the age of the answer, in seconds.");
+    if method == Method::GET {
+        headers["ETag"] = header("Send it as `If-None-Match`, and get 304 while the answer is the same.");
+        operation["responses"]["304"] =
+            json!({"description": "The answer is still that of `If-None-Match`."});
+    }
+}
+
+pub(super) fn add_security(operation: &mut Value, permission: &Permission) {
+    let description = operation["description"].as_str().unwrap_or_default();
+    let description = format!("{description}\n\nWith tokens on, it needs {}.", permission.describe());
+    operation["description"] = json!(description);
+    operation["security"] = json!([{}, {"token": []}]);
+    add_responses(operation, &ACCESS_ERRORS);
+}
+
+pub(super) fn add_input_errors(operation: &mut Value) {
+    add_responses(operation, &[StatusCode::BAD_REQUEST]);
+    if operation.get("requestBody").is_some() {
+        add_responses(operation, &BODY_ERRORS);
+    }
+}
+
+/// They are empty until `add_examples` describes them.
+fn add_responses(operation: &mut Value, statuses: &[StatusCode]) {
+    for status in statuses {
+        operation["responses"][status.as_str()] = json!({});
+    }
+}
+
+pub(super) fn add_examples(operation: &mut Value, examples: &Examples) {
+    if let Some(body) = operation.get_mut("requestBody") {
+        add_body_example(body, examples);
+    }
+    let id = operation["operationId"].as_str().unwrap_or_default().to_owned();
+    for (status, response) in members(&mut operation["responses"]) {
+        let Some((description, error)) = problems::example(&id, status, examples) else {
+            add_body_example(response, examples);
+            continue;
+        };
+        if response["description"].as_str().is_none_or(str::is_empty) {
+            response["description"] = json!(description);
+        }
+        let schema = json!({"$ref": "#/components/schemas/ProblemDocument"});
+        response["content"] = json!({PROBLEM_JSON: {"schema": schema, "example": error.document()}});
+    }
+    // Swagger UI would send an optional parameter's own example unasked; one on its schema is only shown.
+    for parameter in items(operation, "parameters") {
+        if let Some(example) = remove(parameter, "example") {
+            parameter["schema"]["examples"] = json!([example]);
+        }
+    }
+}
+
+fn add_body_example(body: &mut Value, examples: &Examples) {
+    let Some(content) = body.get_mut("content") else { return };
+    for (_, media) in members(content) {
+        if media.get("example").is_none() {
+            let of_schema = referenced(&media["schema"]).and_then(|schema| examples.body(schema));
+            media["example"] = of_schema.unwrap_or(&examples.text).clone();
+        }
+    }
+}

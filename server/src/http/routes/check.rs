@@ -1,0 +1,41 @@
+//! `/fleet/check`: judges descriptions of built files. The server never sees, or parses, a file itself.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use gpufleet_compat::{Check, CheckQuery, CheckRequest, Refusal};
+use utoipa_axum::routes;
+
+use crate::http::app::{App, Routes};
+use crate::http::error::ApiResult;
+use crate::http::extract::{JsonBody, Params};
+
+const MAX_BODY_MIB: usize = 16;
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(check_build))
+}
+
+/// Check that a build will load
+///
+/// A verdict for each binary on each group of like nodes, with the cause and the mend of each failure. The body is
+/// what `gpufleet inspect --json` prints, or `targets` and `toolkit` for a build not yet made, and may have up to
+/// 16 MiB. The status is 200 also when the check fails, so look at `ok`. It is 503 when Postgres has been away for
+/// too long, unless `allow_stale`.
+#[utoipa::path(post, path = "/fleet/check", tag = "fleet", params(CheckQuery),
+    request_body(content = CheckRequest, description = "What to check."),
+    responses((status = OK, description = "The verdicts.", body = Check)))]
+async fn check_build(
+    State(app): State<Arc<App>>,
+    Params(query): Params<CheckQuery>,
+    JsonBody(request): JsonBody<CheckRequest, MAX_BODY_MIB>,
+) -> ApiResult<Json<Check>> {
+    let staleness = app.staleness();
+    if let Some(refusal) = Refusal::of_expired(staleness.as_slice(), query.allow_stale) {
+        return Err(refusal.into());
+    }
+    let mut check = app.with_fleet_at_length(move |fleet, now| fleet.check(&request, &query, now)).await??;
+    check.warnings.extend(staleness);
+    Ok(Json(check))
+}

@@ -1,0 +1,104 @@
+//! `/tokens` and `/enrol`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use gpufleet_api::{Enrolment, NewToken, NodeKey, Token, TokenList};
+use gpufleet_compat::internal::Code;
+use utoipa_axum::routes;
+
+use crate::http::app::{App, Routes};
+use crate::http::error::{ApiError, ApiResult};
+use crate::http::extract::{JsonBody, NoParams, Segment};
+use crate::secret;
+use crate::store::{NewNodeKey, ensure_claimable};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_token, list_tokens))
+        .routes(routes!(revoke_token))
+        .routes(routes!(enrol_node))
+}
+
+/// The first token would make the database require tokens, and could lock its maker out.
+fn ensure_tokens_are_on(app: &App) -> ApiResult<()> {
+    if app.authenticator.requires_tokens() { Ok(()) } else { Err(tokens_off()) }
+}
+
+pub(crate) fn tokens_off() -> ApiError {
+    let detail = "This server has no tokens. Start it with GPUFLEET_ADMIN_TOKEN to turn them on.";
+    ApiError::new(StatusCode::CONFLICT, Code::TokensOff, detail)
+}
+
+pub(crate) fn no_such_token(id: i64) -> ApiError {
+    let detail = format!("There is no token {id}; /tokens lists them.");
+    ApiError::new(StatusCode::NOT_FOUND, Code::TokenNotFound, detail)
+}
+
+/// Create a token
+///
+/// The answer is the only place that its secret ever shows. From then on the database requires tokens, also of a
+/// server that is started without `GPUFLEET_ADMIN_TOKEN`.
+#[utoipa::path(post, path = "/tokens", tag = "access",
+    request_body(content = NewToken, description = "What it allows."),
+    responses((status = OK, description = "The token, with its secret.", body = Token), (status = CONFLICT)))]
+async fn create_token(
+    State(app): State<Arc<App>>,
+    _: NoParams,
+    JsonBody(new): JsonBody<NewToken>,
+) -> ApiResult<Json<Token>> {
+    ensure_tokens_are_on(&app)?;
+    let secret = secret::generate(new.role.as_str()).map_err(ApiError::internal)?;
+    let hash = secret::hash(&secret);
+    let mut token = app.database.change(|store| store.create_token(&new, hash)).await?;
+    token.token = Some(secret);
+    Ok(Json(token))
+}
+
+/// List tokens
+///
+/// Without their secrets, and without nodes' keys or `GPUFLEET_ADMIN_TOKEN`.
+#[utoipa::path(get, path = "/tokens", tag = "access", responses((status = OK, description = "The tokens.", body = TokenList)))]
+async fn list_tokens(State(app): State<Arc<App>>, _: NoParams) -> ApiResult<Json<TokenList>> {
+    let mut list = TokenList::default();
+    list.items = app.database.query(|store| store.tokens()).await?;
+    Ok(Json(list))
+}
+
+/// Revoke a token
+///
+/// Every replica refuses it within a second. Keys that nodes got for an enrolment token keep working. Revoking twice
+/// is no error.
+#[utoipa::path(delete, path = "/tokens/{id}", tag = "access",
+    params(("id" = i64, Path, description = "The token's id.", example = 1)),
+    responses((status = NO_CONTENT, description = "Revoked."), (status = NOT_FOUND)))]
+async fn revoke_token(
+    State(app): State<Arc<App>>,
+    Segment(id): Segment<i64>,
+    _: NoParams,
+) -> ApiResult<StatusCode> {
+    let exists = app.database.change(|store| store.revoke_token(id)).await?;
+    if exists { Ok(StatusCode::NO_CONTENT) } else { Err(no_such_token(id)) }
+}
+
+/// Enrol a node
+///
+/// Trades an enrolment token for a key that can write this one node. A host may enrol again. If it then turns out to
+/// be another host, the earlier one is kept as `ID:claimant-N`, and both have the problem `identity_conflict`.
+#[utoipa::path(post, path = "/enrol", tag = "access",
+    request_body(content = Enrolment, description = "The node."),
+    responses((status = OK, description = "The node's key.", body = NodeKey), (status = CONFLICT)))]
+async fn enrol_node(
+    State(app): State<Arc<App>>,
+    _: NoParams,
+    JsonBody(Enrolment { id, .. }): JsonBody<Enrolment>,
+) -> ApiResult<Json<NodeKey>> {
+    ensure_tokens_are_on(&app)?;
+    ensure_claimable(&id)?;
+    let secret = secret::generate("node").map_err(ApiError::internal)?;
+    let key = NewNodeKey { id: id.clone(), hash: secret::hash(&secret) };
+    app.queues.enrolments.write(key).await?;
+    Ok(Json(NodeKey::new(id, secret)))
+}

@@ -1,0 +1,11 @@
+//! Work that runs in the background, apart from any one request.
+
+mod heartbeats;
+mod retention;
+mod retirement;
+mod write_queue;
+
+pub(crate) use self::heartbeats::{keep_saving_heartbeats, save_heartbeats};
+pub(crate) use self::retention::keep_deleting_expired_rows;
+pub(crate) use self::retirement::keep_retiring;
+pub(crate) use self::write_queue::{QueueError, WriteQueues};

@@ -1,0 +1,114 @@
+//! Gathers the writes that arrive while one transaction commits into the next, so that many share its cost.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use gpufleet_compat::NodeId;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+use crate::database::Database;
+use crate::snapshot::Snapshot;
+use crate::store::{IncomingReport, NewNodeKey, Store, StoreError, StoreResult};
+
+/// While Postgres works on one lane's batch, the server prepares the other's.
+const LANES: usize = 2;
+const MAX_WAITING: usize = 4096;
+const MAX_BATCH: usize = 256;
+
+pub(crate) struct WriteQueues {
+    pub(crate) reports: WriteQueue<IncomingReport>,
+    pub(crate) enrolments: WriteQueue<NewNodeKey>,
+}
+
+impl WriteQueues {
+    pub(crate) fn start(database: &Database, tasks: &mut JoinSet<()>) -> Self {
+        Self { reports: WriteQueue::start(database, tasks), enrolments: WriteQueue::start(database, tasks) }
+    }
+}
+
+pub(crate) enum QueueError {
+    Full,
+    Store(StoreError),
+}
+
+/// A write that can share a transaction with others of its type.
+pub(crate) trait BatchedWrite: Sized + Send + 'static {
+    fn node(&self) -> &NodeId;
+
+    /// Gives a result for each write, in order.
+    fn commit(
+        store: &Store,
+        batch: Vec<Self>,
+    ) -> impl Future<Output = StoreResult<Vec<StoreResult<()>>>> + Send;
+}
+
+impl BatchedWrite for IncomingReport {
+    fn node(&self) -> &NodeId {
+        &self.id
+    }
+
+    async fn commit(store: &Store, batch: Vec<Self>) -> StoreResult<Vec<StoreResult<()>>> {
+        store.put_reports(batch).await
+    }
+}
+
+impl BatchedWrite for NewNodeKey {
+    fn node(&self) -> &NodeId {
+        &self.id
+    }
+
+    async fn commit(store: &Store, batch: Vec<Self>) -> StoreResult<Vec<StoreResult<()>>> {
+        store.enrol(&batch).await?;
+        Ok(batch.iter().map(|_| Ok(())).collect())
+    }
+}
+
+type WaitingWrite<T> = (T, oneshot::Sender<StoreResult<()>>);
+
+pub(crate) struct WriteQueue<T> {
+    lanes: [mpsc::Sender<WaitingWrite<T>>; LANES],
+}
+
+impl<T: BatchedWrite> WriteQueue<T> {
+    fn start(database: &Database, tasks: &mut JoinSet<()>) -> Self {
+        let start_lane = |_| {
+            let (sender, receiver) = mpsc::channel(MAX_WAITING / LANES);
+            tasks.spawn(keep_committing(database.clone(), receiver));
+            sender
+        };
+        Self { lanes: std::array::from_fn(start_lane) }
+    }
+
+    /// Returns once the write is committed, and shows in this server's answers. One node's writes keep their order.
+    pub(crate) async fn write(&self, write: T) -> Result<(), QueueError> {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(write.node());
+        let lane = &self.lanes[hash as usize % LANES];
+        let (reply, result) = oneshot::channel();
+        lane.try_send((write, reply)).map_err(|_| QueueError::Full)?;
+        let result = result.await.unwrap_or(Err(StoreError::NoAnswer));
+        result.map_err(QueueError::Store)
+    }
+}
+
+async fn keep_committing<T: BatchedWrite>(database: Database, mut lane: mpsc::Receiver<WaitingWrite<T>>) {
+    let mut waiting = Vec::new();
+    while lane.recv_many(&mut waiting, MAX_BATCH).await > 0 {
+        let (batch, replies): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
+        // Dropping the replies tells each caller that the database did not answer.
+        let Ok(results) = database.query(|store| T::commit(store, batch)).await else { continue };
+        // The next batch need not wait for this.
+        tokio::spawn(reply_once_visible(Arc::clone(database.snapshot()), replies, results));
+    }
+}
+
+async fn reply_once_visible(
+    snapshot: Arc<Snapshot>,
+    replies: Vec<oneshot::Sender<StoreResult<()>>>,
+    results: Vec<StoreResult<()>>,
+) {
+    snapshot.catch_up().await;
+    for (reply, result) in replies.into_iter().zip(results) {
+        reply.send(result).ok();
+    }
+}

@@ -1,0 +1,103 @@
+//! What the snapshot holds, and how to read it and wait for it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use gpufleet_compat::{Fleet, Period, Timestamp};
+use parking_lot::RwLock;
+use tokio::sync::{Notify, watch};
+
+use super::credentials::Credentials;
+use super::heartbeats::Heartbeats;
+use super::progress::ReadProgress;
+
+/// Longer than a plan takes, and about what copying a large fleet does.
+const WAIT_FOR_READERS: Duration = Duration::from_millis(25);
+
+pub(crate) enum SnapshotError {
+    NotLoaded,
+    PostgresUnreachable,
+}
+
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    fleet: RwLock<Arc<Fleet>>,
+    version: AtomicU64,
+    pub(crate) credentials: Credentials,
+    pub(crate) heartbeats: Heartbeats,
+    pub(super) progress: watch::Sender<ReadProgress>,
+    pub(super) read_wanted: Notify,
+}
+
+impl Snapshot {
+    /// It may wait for a change in progress, so keep it off the async threads.
+    pub(crate) fn fleet(&self) -> Arc<Fleet> {
+        Arc::clone(&self.fleet.read())
+    }
+
+    /// Grows with each change that could alter an answer within the same second.
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    /// How old it is, in whole seconds, if Postgres is unreachable.
+    pub(crate) fn stale_for(&self) -> Option<Period> {
+        let age = self.progress.borrow().stale_for()?;
+        Some(Timestamp::from_unix(age.as_secs()).since(Timestamp::default()))
+    }
+
+    /// The moment at which silence is judged. It stands still while Postgres is unreachable, when no agent can be
+    /// heard. It catches up only once all have had time to be heard again.
+    pub(crate) fn now(&self) -> Timestamp {
+        (SystemTime::now() - self.progress.borrow().unheard()).into()
+    }
+
+    pub(crate) fn ensure_loaded(&self) -> Result<(), SnapshotError> {
+        if self.progress.borrow().read_at.is_some() { Ok(()) } else { Err(SnapshotError::NotLoaded) }
+    }
+
+    pub(crate) fn ensure_reachable(&self) -> Result<(), SnapshotError> {
+        if self.progress.borrow().is_unreachable { Err(SnapshotError::PostgresUnreachable) } else { Ok(()) }
+    }
+
+    pub(crate) async fn until_unreachable(&self) {
+        self.progress.subscribe().wait_for(|progress| progress.is_unreachable).await.ok();
+    }
+
+    /// Brings in everything that was committed before the call, unless Postgres is unreachable. Callers share reads.
+    pub(crate) async fn catch_up(&self) {
+        let asked = Some(Instant::now());
+        self.read_wanted.notify_one();
+        let is_over = |progress: &ReadProgress| progress.is_unreachable || progress.read_at >= asked;
+        self.progress.subscribe().wait_for(is_over).await.ok();
+    }
+
+    /// Heartbeats reach the fleet in memory within a second, which only a question about short silences can tell.
+    /// True if this is one, and so has waited for them.
+    pub(crate) async fn show_heartbeats_for(&self, silence: Option<Period>) -> bool {
+        let is_short = silence.is_some_and(|silence| silence < Period::SILENCE);
+        if is_short {
+            self.catch_up().await;
+        }
+        is_short
+    }
+
+    /// `change` says whether it could alter an answer.
+    pub(super) fn change_fleet(&self, change: impl FnOnce(&mut Fleet) -> bool) {
+        let mut fleet = self.fleet.write();
+        let began = Instant::now();
+        while Arc::strong_count(&fleet) > 1 && began.elapsed() < WAIT_FOR_READERS {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        // Copies the fleet only if a request is still reading it.
+        let alters_answers = change(Arc::make_mut(&mut fleet));
+        if alters_answers {
+            self.note_change();
+        }
+    }
+
+    pub(super) fn note_change(&self) {
+        self.version.fetch_add(1, Ordering::Release);
+    }
+}
