@@ -1,17 +1,18 @@
 //! The answer: a card for each build, and what the plan leaves out or warns of.
 
-use gpufleet_compat::{Build, Format, Plan, PlanQuery, Refusal, Runs, Vendor};
+use gpufleet_compat::internal::Code;
+use gpufleet_compat::{Build, Finding, Format, Plan, PlanQuery, Refusal, Rendered, Runs, Vendor};
 use maud::{Markup, html};
 
 use super::controls;
+use super::page_query::PageQuery;
 use super::parts::{self, counted, or_unknown};
-use super::state::State;
 use super::visit::{Links, Visit};
 
 /// A format, and where its value goes.
-type Tab = (Format, &'static str);
+type FormatTab = (Format, &'static str);
 
-const NVIDIA: [Tab; 13] = [
+const NVIDIA: [FormatTab; 13] = [
     (Format::Nvcc, "nvcc's flags, and NCCL's NVCC_GENCODE"),
     (Format::Cmake, "CMAKE_CUDA_ARCHITECTURES, or CUDAARCHS"),
     (Format::Torch, "TORCH_CUDA_ARCH_LIST"),
@@ -26,11 +27,11 @@ const NVIDIA: [Tab; 13] = [
     (Format::Spack, "Spack's variant"),
     (Format::Nix, "cudaCapabilities of Nixpkgs"),
 ];
-const AMD: [Tab; 2] = [
+const AMD: [FormatTab; 2] = [
     (Format::Hip, "GPU_TARGETS, CMAKE_HIP_ARCHITECTURES or PYTORCH_ROCM_ARCH"),
     (Format::Hipcc, "hipcc's flags"),
 ];
-const OF_BOTH: [Tab; 3] = [
+const OF_BOTH: [FormatTab; 3] = [
     (Format::Env, "Variables, quoted for a shell"),
     (Format::GithubEnv, "Variables, for $GITHUB_ENV"),
     (Format::GithubMatrix, "A GitHub Actions matrix, with a job for every build of the plan"),
@@ -58,14 +59,21 @@ pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery) -> Markup {
             section #advice .note {
                 h2 { "What to do" }
                 ul.findings {
-                    @for step in &plan.advice { li { p { (parts::sentence(&step.message)) } (parts::node_set(links, &step.nodes)) } }
+                    @for step in &plan.advice {
+                        li {
+                            p { (parts::sentence(&step.message)) }
+                            (parts::node_set(links, &step.nodes))
+                        }
+                    }
                 }
             }
         }
         @if !warnings_come_first { (warnings) }
         @if !plan.builds.is_empty() {
             p.aside {
-                @if let Some(ptx) = plan.portable_ptx { span { "One PTX for every NVIDIA node of this plan: " code { (ptx) } } " " }
+                @if let Some(ptx) = plan.portable_ptx {
+                    span { "One PTX for every NVIDIA node of this plan: " code { (ptx) } } " "
+                }
                 span { "Digest: " code { (plan.digest) } }
             }
         }
@@ -73,24 +81,27 @@ pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery) -> Markup {
 }
 
 fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery) -> Markup {
-    let (parameter, own): (_, &[Tab]) =
+    let Visit { links, params, .. } = visit;
+    let name = &build.name;
+    let (parameter, own): (_, &[FormatTab]) =
         if build.vendor == Vendor::Amd { ("amd_format", &AMD) } else { ("format", &NVIDIA) };
-    let format = visit.state.get(parameter).parse().or_else(|_| visit.state.get("format").parse()).ok();
-    let tabs = || own.iter().chain(&OF_BOTH);
-    let chosen = *tabs().find(|(listed, _)| Some(*listed) == format).unwrap_or(&own[0]);
-    let (name, links) = (&build.name, &visit.links);
+    let tabs = [own, &OF_BOTH].concat();
+    let format_in = |parameter| params.get(parameter).parse::<Format>().ok();
+    let wanted = format_in(parameter).or_else(|| format_in("format"));
+    let (chosen, use_of_it) = *tabs.iter().find(|(format, _)| Some(*format) == wanted).unwrap_or(&own[0]);
     html! {
         article.card.build id=(name) {
             h2 { (name) }
             (facts(build))
             div.tabs role="tablist" aria-label={ "Formats of " (name) } {
-                @for (format, _) in tabs() {
+                @for (format, _) in &tabs {
+                    @let address = links.overview(&params.with(parameter, format));
                     a role="tab" id={ (name) "-" (format) } data-sets=(parameter) aria-controls={ (name) "-value" }
-                        aria-selected=(*format == chosen.0) href=(links.overview(&visit.state.with(parameter, format))) { (format) }
+                        aria-selected=(*format == chosen) href=(address) { (format) }
                 }
             }
-            div role="tabpanel" id={ (name) "-value" } aria-labelledby={ (name) "-" (chosen.0) } {
-                (value(visit, plan, build, query, chosen))
+            div role="tabpanel" id={ (name) "-value" } aria-labelledby={ (name) "-" (chosen) } {
+                (value(visit, plan, build, query, (chosen, use_of_it)))
             }
             details id={ (name) "-groups" } {
                 summary { "How each GPU runs it" }
@@ -101,6 +112,7 @@ fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery) -> Markup 
 }
 
 fn facts(build: &Build) -> Markup {
+    let has_unknown_drivers = build.groups.iter().any(|group| group.driver_cuda.is_none());
     html! {
         dl.facts.of-toolkit[build.toolkit.is_some()] {
             @if let Some((toolkit, range)) = build.toolkit.zip(build.toolkit_range) {
@@ -110,7 +122,7 @@ fn facts(build: &Build) -> Markup {
                     @if range.min < range.max {
                         dd.muted {
                             "these nodes can use " a href={ "#why-" (build.name) } { (range.min) " to " (range.max) }
-                            @if build.groups.iter().any(|group| group.driver_cuda.is_none()) { ", if the unknown drivers allow" }
+                            @if has_unknown_drivers { ", if the unknown drivers allow" }
                         }
                     }
                 }
@@ -132,33 +144,41 @@ fn facts(build: &Build) -> Markup {
                 }
             }
             @if let Some(newest) = &build.host_compilers {
-                div { dt { "Host compiler" } dd { "gcc up to " (newest.max_gcc) } dd { "clang up to " (newest.max_clang) } }
+                div {
+                    dt { "Host compiler" }
+                    dd { "gcc up to " (newest.max_gcc) }
+                    dd { "clang up to " (newest.max_clang) }
+                }
             }
         }
     }
 }
 
 /// The value, and the request that gets exactly that value or refusal.
-fn value(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery, (format, use_of_it): Tab) -> Markup {
+fn value(
+    visit: &Visit,
+    plan: &Plan,
+    build: &Build,
+    query: &PlanQuery,
+    (format, use_of_it): FormatTab,
+) -> Markup {
     let mut query = query.clone();
-    // A line without the name also survives the day that the build moves to another CUDA major.
-    let is_only_one = plan.builds.iter().filter(|other| other.vendor == build.vendor).count() == 1
-        && (plan.builds.len() == 1 || !OF_BOTH.iter().any(|(shared, _)| *shared == format));
-    query.build = (!is_only_one && format != Format::GithubMatrix).then(|| build.name.parse().ok()).flatten();
+    query.build = if needs_build_name(plan, build, format) { build.name.parse().ok() } else { None };
     let curl = html! {
         "curl -fsS "
         @if visit.has_tokens { "-H \"Authorization: Bearer $GPUFLEET_TOKEN\" " }
-        "\"" (parts::server()) "/fleet/targets/" (format) (State::of(&query)) "\""
+        "\"" (parts::server()) "/fleet/targets/" (format) (PageQuery::of(&query)) "\""
     };
     html! {
         @match plan.render(format, &query) {
             Ok(rendered) => {
                 p.caption { (use_of_it) }
                 div.value { (parts::copyable(&format!("the {format} value"), &parts::words(&rendered.text))) }
-                @let is_new = |warning: &&_| !plan.warnings.contains(warning) && !plan.uncovered.contains(warning);
-                @let own = Vec::from_iter(rendered.warnings.iter().filter(is_new));
-                @if !plan.complete { p.note.bad { "The plan is not complete: some nodes may not run what this builds." } }
-                @if !own.is_empty() { div.note.warn { (parts::findings(&visit.links, own)) } }
+                @if !plan.complete {
+                    p.note.bad { "The plan is not complete: some nodes may not run what this builds." }
+                }
+                @let warnings = warnings_of_format(plan, &rendered);
+                @if !warnings.is_empty() { div.note.warn { (parts::findings(&visit.links, warnings)) } }
             }
             Err(refusal) => (refused(visit, build, &refusal)),
         }
@@ -166,15 +186,37 @@ fn value(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery, (format, 
     }
 }
 
+/// A line without the name also survives the day that the build moves to another CUDA major.
+fn needs_build_name(plan: &Plan, build: &Build, format: Format) -> bool {
+    if format == Format::GithubMatrix {
+        return false;
+    }
+    let suits_both_vendors = OF_BOTH.iter().any(|(shared, _)| *shared == format);
+    let candidates = plan.builds.iter().filter(|other| suits_both_vendors || other.vendor == build.vendor);
+    candidates.count() > 1
+}
+
+/// Those that the page does not list already.
+fn warnings_of_format<'a>(plan: &Plan, rendered: &'a Rendered) -> Vec<&'a Finding> {
+    let is_listed = |warning: &Finding| plan.warnings.contains(warning) || plan.uncovered.contains(warning);
+    rendered.warnings.iter().filter(|warning| !is_listed(warning)).collect()
+}
+
 fn refused(visit: &Visit, build: &Build, refusal: &Refusal) -> Markup {
     let allowing = |name| html! { " " (controls::setting(visit, name, true, "Show it all the same")) };
     html! {
         p.note.refusal {
-            @match refusal.code {
+            @match Code::parse(refusal.code) {
                 // The page has already listed the causes.
-                Refusal::INCOMPLETE => { "No value is given, because the plan is not complete." (allowing("allow_incomplete")) }
-                Refusal::EXPIRED => { "No value is given, because the answer is too old." (allowing("allow_stale")) }
-                "toolkit_required" => {
+                Some(Code::PlanIncomplete) => {
+                    "No value is given, because the plan is not complete."
+                    (allowing("allow_incomplete"))
+                }
+                Some(Code::SnapshotExpired) => {
+                    "No value is given, because the answer is too old."
+                    (allowing("allow_stale"))
+                }
+                Some(Code::ToolkitRequired) => {
                     (parts::sentence(&refusal.detail))
                     @if let Some(toolkit) = build.toolkit {
                         " " (controls::setting(visit, "toolkit", toolkit, &format!("Use {toolkit}")))
@@ -194,14 +236,17 @@ fn groups(links: &Links, build: &Build) -> Markup {
             tr {
                 th scope="row" { (group.capability) }
                 @if is_nvidia { td { (or_unknown(group.driver_cuda)) } }
-                td { span.badge.good[group.runs == Runs::Native].warn[group.runs != Runs::Native] { (group.runs) } }
+                @let is_native = group.runs == Runs::Native;
+                td { span.badge.good[is_native].warn[!is_native] { (group.runs) } }
                 td { code { (group.image) } }
                 td { (parts::node_set(links, &group.nodes)) }
             }
         }
     };
-    let headings = ["Capability", "Driver's CUDA", "Runs", "Image", "Nodes"];
-    let headings =
-        Vec::from_iter(headings.into_iter().filter(|heading| is_nvidia || *heading != headings[1]));
-    parts::table(&format!("Groups of {}", build.name), &headings, &rows)
+    let headings: &[&str] = if is_nvidia {
+        &["Capability", "Driver's CUDA", "Runs", "Image", "Nodes"]
+    } else {
+        &["Capability", "Runs", "Image", "Nodes"]
+    };
+    parts::table(&format!("Groups of {}", build.name), headings, &rows)
 }

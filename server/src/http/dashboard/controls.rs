@@ -3,7 +3,7 @@
 use gpufleet_compat::{Coverage, Features, Format, PtxChoice, Toolkit, Vendor};
 use maud::{Markup, html};
 
-use super::state::State;
+use super::page_query::PageQuery;
 use super::visit::Visit;
 
 /// The form's id, for a field that stands elsewhere on the page.
@@ -11,52 +11,56 @@ pub(super) const FORM: &str = "controls";
 const RARE: [&str; 7] =
     ["vendor", "host_arch", "seen_within", "llvm", "ptx", "allow_incomplete", "allow_stale"];
 
-pub(super) fn form(Visit { links, state, staleness, .. }: &Visit) -> Markup {
+pub(super) fn form(Visit { links, params, staleness, .. }: &Visit) -> Markup {
     html! {
         form.card.controls id=(FORM) action=(links.root()) data-live autocomplete="off" aria-label="What to plan for" {
             div.fields {
-                (text(state, "selector", "Selector", "pool=train,zone in (a,b)"))
-                (choice(state, "toolkit", "CUDA toolkit", "automatic", Toolkit::released().rev()))
-                (switch(state, "features", "Features", Features::WORDS))
-                (switch(state, "coverage", "Coverage", Coverage::WORDS))
+                (text(params, "selector", "Selector", "pool=train,zone in (a,b)"))
+                (choice(params, "toolkit", "CUDA toolkit", "automatic", Toolkit::released().rev()))
+                (switch(params, "features", "Features", Features::WORDS))
+                (switch(params, "coverage", "Coverage", Coverage::WORDS))
                 div.actions {
                     button #apply .primary { "Apply" }
                     a #reset .button data-live href=(links.root()) { "Reset" }
                 }
             }
-            details #more open[!state.only(&RARE).is_empty()] {
+            details #more open[!params.only(&RARE).is_empty()] {
                 summary { "More options" }
                 div.fields {
-                    (choice(state, "vendor", "Vendor", "any", Vendor::WORDS))
-                    (text(state, "host_arch", "Host architecture", "x86_64"))
-                    (text(state, "seen_within", "Seen within", "7d"))
-                    (text(state, "llvm", "LLVM", "20"))
-                    (choice(state, "ptx", "Embedded PTX", "default", PtxChoice::WORDS))
-                    (check(state, "allow_incomplete", "Allow an incomplete plan"))
-                    @if staleness.is_some() || !state.get("allow_stale").is_empty() { (check(state, "allow_stale", "Allow a stale answer")) }
+                    (choice(params, "vendor", "Vendor", "any", Vendor::WORDS))
+                    (text(params, "host_arch", "Host architecture", "x86_64"))
+                    (text(params, "seen_within", "Seen within", "7d"))
+                    (text(params, "llvm", "LLVM", "20"))
+                    (choice(params, "ptx", "Embedded PTX", "default", PtxChoice::WORDS))
+                    (checkbox(params, "allow_incomplete", "Allow an incomplete plan"))
+                    @if staleness.is_some() || !params.get("allow_stale").is_empty() {
+                        (checkbox(params, "allow_stale", "Allow a stale answer"))
+                    }
                 }
                 p.muted { "These change the plan only. The selector narrows the whole page." }
             }
-            @for name in ["format", "amd_format"] { input type="hidden" name=(name) value=[state.get(name).parse::<Format>().ok()]; }
+            @for name in ["format", "amd_format"] {
+                input type="hidden" name=(name) value=[params.get(name).parse::<Format>().ok()];
+            }
         }
     }
 }
 
 /// A link that sets one field of the form. The script keeps the others as they stand, also if not yet applied.
 pub(super) fn setting(
-    Visit { links, state, .. }: &Visit,
+    Visit { links, params, .. }: &Visit,
     name: &str,
     value: impl ToString,
     text: &str,
 ) -> Markup {
-    html! { a data-sets=(name) href=(links.overview(&state.with(name, value))) { (text) } }
+    html! { a data-sets=(name) href=(links.overview(&params.with(name, value))) { (text) } }
 }
 
-pub(super) fn text(state: &State, name: &str, label: &str, example: &str) -> Markup {
+pub(super) fn text(params: &PageQuery, name: &str, label: &str, example: &str) -> Markup {
     html! {
         div.field.(name) {
             label for=(name) { (label) }
-            input id=(name) name=(name) value=(state.get(name)) placeholder=(example)
+            input id=(name) name=(name) value=(params.get(name)) placeholder=(example)
                 autocomplete="off" autocapitalize="none" spellcheck="false";
         }
     }
@@ -64,14 +68,14 @@ pub(super) fn text(state: &State, name: &str, label: &str, example: &str) -> Mar
 
 /// A value that is not among the choices is shown too, so that the form never says other than the address.
 pub(super) fn choice(
-    state: &State,
+    params: &PageQuery,
     name: &str,
     label: &str,
     unset: &str,
     values: impl IntoIterator<Item = impl ToString>,
 ) -> Markup {
-    let (current, mut values) =
-        (state.get(name), Vec::from_iter(values.into_iter().map(|value| value.to_string())));
+    let current = params.get(name);
+    let mut values: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
     if !current.is_empty() && !values.iter().any(|value| value == current) {
         values.insert(0, current.to_owned());
     }
@@ -87,8 +91,8 @@ pub(super) fn choice(
 }
 
 /// The first of `words` is the default, which stays out of the address.
-fn switch(state: &State, name: &str, label: &str, words: &[&str]) -> Markup {
-    let current = words.iter().position(|word| word.eq_ignore_ascii_case(state.get(name))).unwrap_or(0);
+fn switch(params: &PageQuery, name: &str, label: &str, words: &[&str]) -> Markup {
+    let current = words.iter().position(|word| word.eq_ignore_ascii_case(params.get(name))).unwrap_or(0);
     html! {
         fieldset.field.(name) {
             legend { (label) }
@@ -105,8 +109,11 @@ fn switch(state: &State, name: &str, label: &str, words: &[&str]) -> Markup {
     }
 }
 
-fn check(state: &State, name: &str, label: &str) -> Markup {
+fn checkbox(params: &PageQuery, name: &str, label: &str) -> Markup {
     html! {
-        label.check { input type="checkbox" id=(name) name=(name) value="true" checked[state.get(name) == "true"]; (label) }
+        label.check {
+            input type="checkbox" id=(name) name=(name) value="true" checked[params.get(name) == "true"];
+            (label)
+        }
     }
 }

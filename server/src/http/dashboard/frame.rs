@@ -10,22 +10,24 @@ const SECTIONS: [(&str, &str); 4] =
 
 /// Where a page is in the navigation.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum PageKind {
     Overview,
     /// The overview without its sections.
     Start,
     Nodes,
 }
 
-pub(super) fn page(visit: &Visit, place: Place, title: &str, content: &Markup) -> Markup {
-    let (links, scope) = (&visit.links, visit.state.only(&["selector"]));
-    let overview = if place == Place::Overview { String::new() } else { links.overview(&scope) };
+pub(super) fn page(visit: &Visit, kind: PageKind, title: &str, content: &Markup) -> Markup {
+    let links = &visit.links;
+    let scope = visit.scope();
+    let current_on = |page| (kind == page).then_some("page");
+    let overview = if kind == PageKind::Overview { String::new() } else { links.overview(&scope) };
     let navigation = html! {
-        @if place != Place::Start {
+        @if kind != PageKind::Start {
             nav aria-label="Pages" {
-                a href={ (overview) "#top" } aria-current=[(place == Place::Overview).then_some("page")] { "Plan" }
+                a href={ (overview) "#top" } aria-current=[current_on(PageKind::Overview)] { "Plan" }
                 @for (id, name) in SECTIONS { a href={ (overview) "#" (id) } { (name) } }
-                a href=(links.node_list(&scope)) aria-current=[(place == Place::Nodes).then_some("page")] { "Nodes" }
+                a href=(links.node_list(&scope)) aria-current=[current_on(PageKind::Nodes)] { "Nodes" }
             }
         }
         (api(links))
@@ -34,7 +36,9 @@ pub(super) fn page(visit: &Visit, place: Place, title: &str, content: &Markup) -
         }
     };
     let content = html! {
-        @if let Some(stale) = &visit.staleness { p.note.warn role="alert" { (parts::sentence(&stale.message)) } }
+        @if let Some(stale) = &visit.staleness {
+            p.note.warn role="alert" { (parts::sentence(&stale.message)) }
+        }
         (content)
     };
     document(links, title, &navigation, &content)
@@ -66,7 +70,10 @@ fn document(links: &Links, title: &str, navigation: &Markup, content: &Markup) -
             body {
                 header.site {
                     a.skip href="#content" { "Skip to the content" }
-                    a.brand href=(links.root()) { img src=(asset("icon.svg")) alt="" width="22" height="22"; "gpufleet" }
+                    a.brand href=(links.root()) {
+                        img src=(asset("icon.svg")) alt="" width="22" height="22";
+                        "gpufleet"
+                    }
                     (navigation)
                 }
                 main #content tabindex="-1" { (content) }

@@ -12,16 +12,20 @@ use super::visit::{Links, Visit};
 const MOST_ENVIRONMENTS: usize = 100;
 
 pub(super) fn section(visit: &Visit, libraries: &Libraries) -> Markup {
-    let Visit { links, state, .. } = visit;
+    let Visit { links, params, .. } = visit;
     let is_cut_short = libraries.environments.len() >= MOST_ENVIRONMENTS;
-    let environments = libraries.environments.iter().map(String::as_str);
-    let environments = is_cut_short.then_some("system").into_iter().chain(environments).unique();
-    let is_narrowed = !state.get("environment").is_empty();
+    let listed = libraries.environments.iter().map(String::as_str);
+    // A list that is cut short may lack the one that matters most.
+    let system = is_cut_short.then_some("system");
+    let environments = system.into_iter().chain(listed).unique();
+    let is_narrowed = !params.get("environment").is_empty();
     let content = html! {
         @if libraries.environments.len() > 1 || is_narrowed {
             div.fields {
-                (controls::choice(state, "environment", "Environment", "all", environments))
-                @if is_cut_short { p.aside { "These are the first " (MOST_ENVIRONMENTS) ". The address takes any other as environment=NAME." } }
+                (controls::choice(params, "environment", "Environment", "all", environments))
+                @if is_cut_short {
+                    p.aside { "These are the first " (MOST_ENVIRONMENTS) ". The address takes any other as environment=NAME." }
+                }
                 noscript { button form="controls" { "Apply" } }
             }
         }
@@ -40,14 +44,17 @@ pub(super) fn section(visit: &Visit, libraries: &Libraries) -> Markup {
             }
         }
         (safe_cuda(links, &libraries.safe_cuda))
-        @if libraries.ignored.count > 0 { p.aside { span { "Ignored by label: " (parts::node_set(links, &libraries.ignored)) } } }
+        @if libraries.ignored.count > 0 {
+            p.aside { span { "Ignored by label: " (parts::node_set(links, &libraries.ignored)) } }
+        }
     };
     let lead = "The oldest version that is installed is the newest that is safe to build against.";
     parts::section("libraries", "Library floors", lead, &content)
 }
 
 /// No selector tells nodes apart by their libraries, but a search does.
-fn holders(Visit { links, state, .. }: &Visit, floor: &Floor) -> Markup {
+fn holders(visit: &Visit, floor: &Floor) -> Markup {
+    let links = &visit.links;
     html! {
         @match (&floor.floor, floor.nodes.count) {
             (None, _) => {}
@@ -56,8 +63,8 @@ fn holders(Visit { links, state, .. }: &Visit, floor: &Floor) -> Markup {
                 (parts::node_count(links, &floor.nodes))
                 @if links.nodes(&floor.nodes).is_none() {
                     @let minor = version.to_string().split('.').take(2).join(".");
-                    @let search = state.only(&["selector"]).with("search", format!("{}={minor}", floor.name));
-                    " " a.gap href=(links.node_list(&search)) { "all with " (minor) }
+                    @let search = visit.nodes_where("search", format!("{}={minor}", floor.name));
+                    " " a.gap href=(search) { "all with " (minor) }
                 }
             }
         }
@@ -77,7 +84,11 @@ fn row(visit: &Visit, floor: &Floor, libraries: &Libraries) -> Markup {
             td { (or_unknown(floor.newest.as_ref())) }
             td.whole { (holders(visit, floor)) }
             td {
-                @if floor.complete { span.badge.good { @if libraries.ignored.count > 0 { "all but the ignored" } @else { "every node" } } } @else {
+                @if floor.complete {
+                    span.badge.good {
+                        @if libraries.ignored.count > 0 { "all but the ignored" } @else { "every node" }
+                    }
+                } @else {
                     span.badge.warn { "not all" }
                     @for (gap, nodes) in gaps.iter().filter(|(_, nodes)| nodes.count > 0) {
                         " " span.gap { (gap) " " (parts::node_count(&visit.links, nodes)) }
@@ -92,7 +103,10 @@ fn safe_cuda(links: &Links, safe: &SafeCuda) -> Markup {
     html! {
         @if let Some(version) = safe.version {
             p.aside {
-                span { "The lowest CUDA of any driver or runtime is " b { (version) } ", on " (parts::node_set(links, &safe.nodes)) }
+                span {
+                    "The lowest CUDA of any driver or runtime is " b { (version) }
+                    ", on " (parts::node_set(links, &safe.nodes))
+                }
                 @if safe.unknown.count > 0 {
                     " " span { "It may be lower on " (parts::node_count(links, &safe.unknown)) ", where one of the two is unknown." }
                 }

@@ -1,6 +1,6 @@
 //! Which GPUs are under which drivers.
 
-use gpufleet_compat::{Matrix, MatrixColumn, Vendor};
+use gpufleet_compat::{Matrix, MatrixColumn, MatrixRow, Vendor};
 use itertools::Itertools;
 use maud::{Markup, html};
 
@@ -25,35 +25,40 @@ pub(super) fn section(links: &Links, matrix: &Matrix) -> Markup {
                             th scope="col" { "All" }
                         }
                     }
-                    tbody {
-                        @for row in &matrix.rows {
-                            tr {
-                                th scope="row" {
-                                    p.gpus title=(parts::models(&row.models)) {
-                                        b { (or_unknown(row.capability.as_ref())) } " " span { (parts::models(&row.models)) }
-                                    }
-                                }
-                                @for nodes in &row.cells {
-                                    td data-shade=((nodes.count * SHADES).div_ceil(most)) {
-                                        @if nodes.count > 0 { (parts::to_nodes(links, nodes, &number(nodes.count))) }
-                                    }
-                                }
-                                td { (parts::to_nodes(links, &row.nodes, &number(row.nodes.count))) }
-                            }
-                        }
-                    }
+                    tbody { @for row in &matrix.rows { (table_row(links, row, most)) } }
                 }
             }
         }
-        @if matrix.without_gpu.count > 0 { p.aside { span { "Without a GPU: " (parts::node_set(links, &matrix.without_gpu)) } } }
+        @if matrix.without_gpu.count > 0 {
+            p.aside { span { "Without a GPU: " (parts::node_set(links, &matrix.without_gpu)) } }
+        }
     };
     let lead = "Nodes by compute capability and by the newest CUDA that their driver provides.";
     parts::section("matrix", "GPUs and drivers", lead, &content)
 }
 
-fn heading(column: &MatrixColumn) -> Markup {
+/// `most` is the count of the fullest cell, which has the darkest shade.
+fn table_row(links: &Links, row: &MatrixRow, most: u64) -> Markup {
+    let models = parts::models(&row.models);
     html! {
-        th scope="col" title=[(column.versions.len() > 1).then(|| column.versions.iter().join(", "))] {
+        tr {
+            th scope="row" {
+                p.gpus title=(models) { b { (or_unknown(row.capability.as_ref())) } " " span { (models) } }
+            }
+            @for nodes in &row.cells {
+                td data-shade=((nodes.count * SHADES).div_ceil(most)) {
+                    @if nodes.count > 0 { (parts::to_nodes(links, nodes, &number(nodes.count))) }
+                }
+            }
+            td { (parts::to_nodes(links, &row.nodes, &number(row.nodes.count))) }
+        }
+    }
+}
+
+fn heading(column: &MatrixColumn) -> Markup {
+    let all_versions = (column.versions.len() > 1).then(|| column.versions.iter().join(", "));
+    html! {
+        th scope="col" title=[all_versions] {
             @match column.cuda {
                 Some(level) => { "CUDA " (level) @if column.may_be_newer { " or later" } }
                 None if column.vendor == Vendor::Amd => "AMD",

@@ -3,6 +3,7 @@
 mod assets;
 mod builds;
 mod controls;
+mod error_page;
 mod frame;
 mod libraries;
 mod matrix;
@@ -10,10 +11,10 @@ mod node;
 mod node_list;
 mod node_parts;
 mod overview;
+mod page_query;
 mod parts;
 mod problems;
 mod sign_in;
-mod state;
 mod visit;
 mod welcome;
 mod why;
@@ -22,12 +23,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::http::{HeaderValue, Method, Uri, header};
 use axum::middleware::{Next, from_fn};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{Redirect, Response};
 use axum::routing::{any, get, post};
-use gpufleet_api::ProblemDocument;
-use maud::html;
 
 use self::visit::Links;
 use crate::http::app::App;
@@ -59,10 +58,12 @@ async fn to_overview(uri: Uri) -> Redirect {
 async fn present(request: Request, next: Next) -> Response {
     let accepted = request.headers().get(header::ACCEPT).and_then(|types| types.to_str().ok());
     let is_browser = accepted.is_some_and(|types| types.contains("text/html"));
-    let (links, is_sign_in) = (Links::from(request.uri()), request.method() == Method::POST);
+    let links = Links::from(request.uri());
+    let is_sign_in = request.method() == Method::POST;
     let mut response = next.run(request).await;
-    if is_browser && response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON) {
-        response = as_page(response, &links, is_sign_in).await;
+    let is_error = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON);
+    if is_browser && is_error {
+        response = error_page::of(response, &links, is_sign_in).await;
     }
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
@@ -70,29 +71,4 @@ async fn present(request: Request, next: Next) -> Response {
     headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response
-}
-
-async fn as_page(response: Response, links: &Links, is_sign_in: bool) -> Response {
-    let (mut parts, body) = response.into_parts();
-    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let problem: ProblemDocument = serde_json::from_slice(&body).unwrap_or_default();
-    let page = match problem.code.as_str() {
-        "unauthorized" => sign_in::form(links, is_sign_in.then_some("That token is unknown or revoked.")),
-        "forbidden" => sign_in::form(links, Some(&problem.detail)),
-        _ => {
-            let content = html! {
-                section.card.alone {
-                    h1 { (problem.title) }
-                    p { (parts::sentence(&problem.detail)) " " code.tag { (problem.code) } }
-                    p {
-                        @if parts.status == StatusCode::SERVICE_UNAVAILABLE { a.button href="" { "Try again" } " " }
-                        a.button href=(links.root()) { "Plan" } " " a.button href=(links.to("ui/nodes")) { "Nodes" }
-                    }
-                }
-            };
-            frame::bare(links, &problem.title, &content)
-        }
-    };
-    parts.headers.remove(header::CONTENT_TYPE);
-    (parts, page).into_response()
 }

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::extract;
+use axum::extract::State;
 use gpufleet_api::NodeHistory;
-use gpufleet_compat::{Compiler, Device, Library, Node, NodeId, Report, SelfTest, Text};
+use gpufleet_compat::{
+    Compiler, Device, Library, Node, NodeId, ProblemGroup, Report, SelfTest, Text, Timestamp,
+};
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::frame::{self, Place};
+use super::frame::{self, PageKind};
+use super::page_query::PageQuery;
 use super::parts::{self, counted, number, or_unknown};
-use super::state::State;
-use super::visit::Visit;
+use super::visit::{Links, Visit};
 use super::{node_parts, problems};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
@@ -20,37 +22,20 @@ use crate::http::extract::Segment;
 use crate::http::paging::HistoryQuery;
 
 pub(super) async fn show(
-    extract::State(app): extract::State<Arc<App>>,
+    State(app): State<Arc<App>>,
     visit: Visit,
     Segment(id): Segment<NodeId>,
 ) -> ApiResult<Markup> {
-    let page = visit.state.read::<HistoryQuery>()?.page()?;
-    let history = app
-        .database
-        .query(|store| store.node_history(&id, page))
-        .await?
-        .ok_or_else(|| ApiError::no_such_node(&id))?;
-    let own = id.clone();
-    let (found, now) = app.with_fleet(move |fleet, now| (fleet.problems_of_node(&own, now), now)).await?;
-    let links = &visit.links;
+    let page = visit.params.read::<HistoryQuery>()?.page()?;
+    let history = app.database.query(|store| store.node_history(&id, page)).await?;
+    let history = history.ok_or_else(|| ApiError::no_such_node(&id))?;
+    let own_id = id.clone();
+    let (problems, now) =
+        app.with_fleet(move |fleet, now| (fleet.problems_of_node(&own_id, now), now)).await?;
+    let node = app.node(&id).await?;
     let content = html! {
-        @match app.node(&id).await? {
-            Some(node) => {
-                header.title {
-                    h1 { (id) }
-                    (node_parts::standing(&node, &found, now))
-                    a.button href=(links.overview(&State::default().with("selector", format!("id={id}")))) { "Plan for this node" }
-                }
-                div.card {
-                    (facts(&node))
-                    @if !node.report.labels.is_empty() { p.labels { (node_parts::labels(links, &node, usize::MAX)) } }
-                }
-                @if !found.is_empty() {
-                    (parts::section("problems", "Problems", "", &html! { div.card { (problems::list(&found, None)) } }))
-                }
-                (parts::section("devices", "Devices", "", &devices(&node.report.devices)))
-                (parts::section("environments", "Environments", "", &environments(&node.report)))
-            }
+        @match &node {
+            Some(node) => (current_state(&visit.links, node, &problems, now)),
             None => {
                 header.title { h1 { (id) } span.badge { "retired" } }
                 p.card.quiet { "This node is in no plan. It comes back if its agent reports again." }
@@ -58,21 +43,44 @@ pub(super) async fn show(
         }
         (parts::section("history", "History", "", &changes(&visit, &id, &history)))
     };
-    Ok(frame::page(&visit, Place::Nodes, id.as_str(), &content))
+    Ok(frame::page(&visit, PageKind::Nodes, id.as_str(), &content))
+}
+
+fn current_state(links: &Links, node: &Node, found: &[ProblemGroup], now: Timestamp) -> Markup {
+    let only_this_node = PageQuery::default().with("selector", format!("id={}", node.id));
+    html! {
+        header.title {
+            h1 { (node.id) }
+            (node_parts::standing(node, found, now))
+            a.button href=(links.overview(&only_this_node)) { "Plan for this node" }
+        }
+        div.card {
+            (facts(node))
+            @if !node.report.labels.is_empty() { p.labels { (node_parts::labels(links, node, usize::MAX)) } }
+        }
+        @if !found.is_empty() {
+            @let list = html! { div.card { (problems::list(found, None)) } };
+            (parts::section("problems", "Problems", "", &list))
+        }
+        (parts::section("devices", "Devices", "", &devices(&node.report.devices)))
+        (parts::section("environments", "Environments", "", &environments(&node.report)))
+    }
+}
+
+fn init_result(code: u32) -> String {
+    match code {
+        0 => "succeeds".to_owned(),
+        code => format!("fails with {code}"),
+    }
 }
 
 fn facts(node: &Node) -> Markup {
-    let (host, driver) =
-        (node.report.host.clone().unwrap_or_default(), node.report.driver.clone().unwrap_or_default());
+    let host = node.report.host.clone().unwrap_or_default();
+    let driver = node.report.driver.clone().unwrap_or_default();
     let text = |value: Option<Text>| value.map(|value| value.to_string());
     let known = [
         ("Kernel module", text(driver.flavour)),
-        (
-            "cuInit",
-            driver
-                .init_result
-                .map(|code| if code == 0 { "succeeds".to_owned() } else { format!("fails with {code}") }),
-        ),
+        ("cuInit", driver.init_result.map(init_result)),
         ("Architecture", Some(node.report.host_arch().to_string())),
         ("Host name", text(host.hostname)),
         ("System", text(host.os)),
@@ -84,9 +92,14 @@ fn facts(node: &Node) -> Markup {
     html! {
         dl.facts.grid {
             div { dt { "Driver" } dd { (node_parts::driver(node)) } }
-            @for (name, value) in known { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
+            @for (name, value) in known {
+                @if let Some(value) = value { div { dt { (name) } dd { (value) } } }
+            }
             @if let Some(path) = driver.libcuda_path {
-                div.wide { dt { "libcuda" @if let Some(version) = driver.libcuda_version { " " (version) } } dd { code { (path) } } }
+                div.wide {
+                    dt { "libcuda" @if let Some(version) = driver.libcuda_version { " " (version) } }
+                    dd { code { (path) } }
+                }
             }
         }
     }
@@ -109,9 +122,12 @@ fn devices(devices: &[Device]) -> Markup {
             }
         }
     };
+    let headings = ["Model", "Capability", "Memory", "SMs", "PCI address", "Notes"];
     html! {
-        @if devices.is_empty() { p.card.quiet { "No GPU has been seen on this node." } } @else {
-            div.card.flush { (parts::table("Devices", &["Model", "Capability", "Memory", "SMs", "PCI address", "Notes"], &rows)) }
+        @if devices.is_empty() {
+            p.card.quiet { "No GPU has been seen on this node." }
+        } @else {
+            div.card.flush { (parts::table("Devices", &headings, &rows)) }
         }
     }
 }
@@ -122,79 +138,111 @@ fn notes(index: usize, device: &Device) -> Markup {
         (device.integrated == Some(true), "integrated"),
         (device.mig_enabled == Some(true), "MIG"),
     ];
+    let mig_instances = device.mig_instances.iter().sorted().dedup_with_count();
     html! {
         @if device.remembered { span.badge.warn { "not seen in the latest report" } " " }
         @for (_, mark) in marks.iter().filter(|(holds, _)| *holds) { span.badge { (mark) } " " }
-        @for (count, name) in device.mig_instances.iter().sorted().dedup_with_count() { small { (count) " × " (name) } }
+        @for (count, name) in mig_instances { small { (count) " × " (name) } }
         @if let Some(test) = &device.selftest { (self_test(index, test)) }
     }
 }
 
 fn self_test(index: usize, test: &SelfTest) -> Markup {
     let outcomes = test.steps.iter().map(|step| &step.outcome).sorted().dedup_with_count();
+    let counts = outcomes.map(|(count, outcome)| format!("{count} {outcome}")).join(", ");
     html! {
         details id={ "self-test-" (index) } {
-            summary { "Self-test: " (outcomes.map(|(count, outcome)| format!("{count} {outcome}")).join(", ")) }
+            summary { "Self-test: " (counts) }
             @for step in &test.steps {
-                small title=[step.path.as_ref()] { (step.name) ": " (step.outcome) @if let Some(detail) = &step.detail { ", " (detail) } }
+                small title=[step.path.as_ref()] {
+                    (step.name) ": " (step.outcome)
+                    @if let Some(detail) = &step.detail { ", " (detail) }
+                }
             }
         }
     }
 }
 
-fn environments(report: &Report) -> Markup {
-    // The system comes first.
-    let key = |name: &Text| (name.as_str() != "system", name.clone());
-    let mut all = BTreeMap::<_, (Vec<&Library>, Vec<&Compiler>)>::new();
+#[derive(Default)]
+struct EnvironmentFiles<'a> {
+    libraries: Vec<&'a Library>,
+    compilers: Vec<&'a Compiler>,
+}
+
+/// By name, but the system comes first.
+fn files_by_environment(report: &Report) -> Vec<(&Text, EnvironmentFiles<'_>)> {
+    let mut by_name = BTreeMap::<_, EnvironmentFiles>::new();
     for library in report.libraries.iter().flatten() {
-        all.entry(key(&library.environment)).or_default().0.push(library);
+        by_name.entry(&library.environment).or_default().libraries.push(library);
     }
     for compiler in &report.compilers {
-        all.entry(key(&compiler.environment)).or_default().1.push(compiler);
+        by_name.entry(&compiler.environment).or_default().compilers.push(compiler);
     }
+    by_name.into_iter().sorted_by_key(|(name, _)| name.as_str() != "system").collect()
+}
+
+fn environments(report: &Report) -> Markup {
+    let environments = files_by_environment(report);
     html! {
-        @if report.libraries.is_none() { p.card.quiet { "Its libraries are unknown: no report has listed them." } }
-        @else if all.is_empty() { p.card.quiet { "The agent found no GPU library or compiler." } }
-        @for (index, ((_, name), (libraries, compilers))) in all.iter().enumerate() {
-            details.card.flush id={ "environment-" (index) } open[index == 0] {
-                summary { code { (name) } " " span.muted { (counted(libraries.len() + compilers.len(), "file")) } }
-                (parts::table(name.as_str(), &["Name", "Version", "Headers", "File"], &html! {
-                    @for library in libraries { (library_row(library)) }
-                    @for compiler in compilers {
-                        tr {
-                            th scope="row" { (compiler.name) }
-                            td { (or_unknown(compiler.version.as_ref())) }
-                            td {}
-                            td.path { code { (or_unknown(compiler.path.as_ref())) } }
-                        }
-                    }
-                }))
-            }
+        @if report.libraries.is_none() {
+            p.card.quiet { "Its libraries are unknown: no report has listed them." }
+        } @else if environments.is_empty() {
+            p.card.quiet { "The agent found no GPU library or compiler." }
+        }
+        @for (index, (name, files)) in environments.iter().enumerate() { (environment(index, name, files)) }
+    }
+}
+
+fn environment(index: usize, name: &Text, files: &EnvironmentFiles) -> Markup {
+    let count = files.libraries.len() + files.compilers.len();
+    let rows = html! {
+        @for library in &files.libraries { (library_row(library)) }
+        @for compiler in &files.compilers { (compiler_row(compiler)) }
+    };
+    html! {
+        details.card.flush id={ "environment-" (index) } open[index == 0] {
+            summary { code { (name) } " " span.muted { (counted(count, "file")) } }
+            (parts::table(name.as_str(), &["Name", "Version", "Headers", "File"], &rows))
+        }
+    }
+}
+
+fn compiler_row(compiler: &Compiler) -> Markup {
+    html! {
+        tr {
+            th scope="row" { (compiler.name) }
+            td { (or_unknown(compiler.version.as_ref())) }
+            td {}
+            td.path { code { (or_unknown(compiler.path.as_ref())) } }
         }
     }
 }
 
 fn library_row(library: &Library) -> Markup {
-    let copies = (library.shadowed_by.iter().map(|copy| ("hidden by", copy)))
-        .chain(library.shadows.iter().map(|copy| ("hides", copy)));
+    let hidden_by = library.shadowed_by.iter().map(|copy| ("hidden by", copy));
+    let hides = library.shadows.iter().map(|copy| ("hides", copy));
     html! {
         tr {
             th scope="row" { (library.name) }
             td {
                 (or_unknown(library.version.as_ref()))
-                @if let Some(source) = &library.version_source { small { "from its " (source.as_str().replace('_', " ")) } }
+                @if let Some(source) = &library.version_source {
+                    small { "from its " (source.as_str().replace('_', " ")) }
+                }
             }
             td { @if let Some(version) = &library.header_version { (version) } }
             td.path {
                 code { (or_unknown(library.path.as_ref())) }
-                @for (relation, copy) in copies { small { (relation) " " (or_unknown(copy.version.as_ref())) " at " code { (copy.path) } } }
+                @for (relation, copy) in hidden_by.chain(hides) {
+                    small { (relation) " " (or_unknown(copy.version.as_ref())) " at " code { (copy.path) } }
+                }
             }
         }
     }
 }
 
-fn changes(Visit { links, state, .. }: &Visit, id: &NodeId, history: &NodeHistory) -> Markup {
-    let page = |cursor: &str| format!("{}{}#history", links.node(id), state.with("cursor", cursor));
+fn changes(Visit { links, params, .. }: &Visit, id: &NodeId, history: &NodeHistory) -> Markup {
+    let page = |cursor: &str| format!("{}{}#history", links.node(id), params.with("cursor", cursor));
     let rows = html! {
         @for change in &history.items {
             tr {
@@ -208,7 +256,7 @@ fn changes(Visit { links, state, .. }: &Visit, id: &NodeId, history: &NodeHistor
         @if history.items.is_empty() { p.card.quiet { "No change is on record." } }
         @else { div.card.flush { (parts::table("History", &["When", "What", "Change"], &rows)) } }
         p.pager {
-            @if !state.get("cursor").is_empty() { a.button href=(page("")) { "Newest" } }
+            @if !params.get("cursor").is_empty() { a.button href=(page("")) { "Newest" } }
             @if let Some(next) = &history.next { a.button rel="next" href=(page(next)) { "Older" } }
         }
     }

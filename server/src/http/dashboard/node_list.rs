@@ -3,47 +3,46 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::extract;
+use axum::extract::State;
 use axum::http::StatusCode;
 use gpufleet_compat::{Fleet, Found, NodeFilter, NodeId, ProblemGroup, Timestamp};
 use maud::{Markup, html};
 
 use super::controls;
-use super::frame::{self, Place};
+use super::frame::{self, PageKind};
 use super::node_parts::{driver, gpus, labels, standing};
+use super::page_query::PageQuery;
 use super::parts::{self, counted, number};
-use super::state::State;
 use super::visit::{Links, Visit};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::paging::page_size;
 
 const PAGE_SIZE: usize = 50;
-/// Each word is a pass over the fleet.
+/// Each word means going through the whole fleet.
 const MAX_WORDS: usize = 8;
 const LABELS_SHOWN: usize = 4;
 
-fn filter(state: &State) -> ApiResult<NodeFilter> {
-    if state.get("search").split_whitespace().count() > MAX_WORDS {
+fn filter(params: &PageQuery) -> ApiResult<NodeFilter> {
+    if params.get("search").split_whitespace().count() > MAX_WORDS {
         return Err(ApiError::invalid_query(format!("A search can have up to {MAX_WORDS} words")));
     }
-    let mut filter: NodeFilter = state.without(&["search"]).read()?;
-    filter.limit = Some(page_size(filter.limit.or(Some(PAGE_SIZE)))?.into());
+    let mut filter: NodeFilter = params.without(&["search"]).read()?;
+    let limit = page_size(filter.limit.or(Some(PAGE_SIZE)))?;
+    filter.limit = Some(limit.into());
     Ok(filter)
 }
 
-pub(super) async fn show(
-    extract::State(app): extract::State<Arc<App>>,
-    visit: Visit,
-) -> ApiResult<(StatusCode, Markup)> {
-    let Visit { links, state, .. } = &visit;
-    let (status, title, list) = match filter(state) {
+pub(super) async fn show(State(app): State<Arc<App>>, visit: Visit) -> ApiResult<(StatusCode, Markup)> {
+    let Visit { links, params, .. } = &visit;
+    let (status, title, list) = match filter(params) {
         Ok(filter) => {
             app.snapshot.show_heartbeats_for(filter.silent_for).await;
-            let words = state.get("search").to_owned();
+            let words = params.get("search").to_owned();
             let listing =
-                app.with_fleet(move |fleet, now| Listing::new(&fleet, &filter, &words, now)).await?;
-            let list = html! { (listing.table(&app, links).await?) (pager(links, state, &listing.found)) };
+                app.with_fleet(move |fleet, now| NodeListing::new(&fleet, &filter, &words, now)).await?;
+            let table = listing.table(&app, links).await?;
+            let list = html! { (table) (pager(links, params, &listing.found)) };
             (StatusCode::OK, counted(listing.found.count, "node"), list)
         }
         Err(error) => {
@@ -51,41 +50,43 @@ pub(super) async fn show(
             (StatusCode::BAD_REQUEST, "Nodes".to_owned(), refusal)
         }
     };
-    let scope = state.only(&["selector"]);
+    let scope = visit.scope();
     let content = html! {
         header.title {
             h1 { (title) }
-            @if status == StatusCode::OK && !scope.is_empty() { a.button href=(links.overview(&scope)) { "Plan for this selector" } }
+            @if status == StatusCode::OK && !scope.is_empty() {
+                a.button href=(links.overview(&scope)) { "Plan for this selector" }
+            }
         }
-        form.card.controls role="search" action=(links.node_list(&State::default())) data-live autocomplete="off" {
+        form.card.controls role="search" action=(links.node_list(&PageQuery::default())) data-live autocomplete="off" {
             div.fields {
-                (search_field(state))
-                (controls::text(state, "selector", "Selector", "driver.cuda<13"))
-                (controls::text(state, "silent_for", "Silent for", "15m"))
-                input type="hidden" name="limit" value=(state.get("limit"));
+                (search_field(params))
+                (controls::text(params, "selector", "Selector", "driver.cuda<13"))
+                (controls::text(params, "silent_for", "Silent for", "15m"))
+                input type="hidden" name="limit" value=(params.get("limit"));
                 div.actions {
                     button #apply .primary { "Search" }
-                    a #reset .button data-live href=(links.node_list(&State::default())) { "Reset" }
+                    a #reset .button data-live href=(links.node_list(&PageQuery::default())) { "Reset" }
                 }
             }
         }
         (list)
     };
-    Ok((status, frame::page(&visit, Place::Nodes, &title, &content)))
+    Ok((status, frame::page(&visit, PageKind::Nodes, &title, &content)))
 }
 
-fn search_field(state: &State) -> Markup {
-    controls::text(state, "search", "Search", "Name, GPU, label, code or cudnn=9.1")
+fn search_field(params: &PageQuery) -> Markup {
+    controls::text(params, "search", "Search", "Name, GPU, label, code or cudnn=9.1")
 }
 
 /// One page of nodes, as far as the fleet in memory knows them.
-pub(super) struct Listing {
+pub(super) struct NodeListing {
     found: Found,
     problems: HashMap<NodeId, Vec<ProblemGroup>>,
     now: Timestamp,
 }
 
-impl Listing {
+impl NodeListing {
     pub(super) fn new(fleet: &Fleet, filter: &NodeFilter, words: &str, now: Timestamp) -> Self {
         let found = fleet.search(filter, words, now);
         let problems = found.ids.iter().map(|id| (id.clone(), fleet.problems_of_node(id, now))).collect();
@@ -93,19 +94,20 @@ impl Listing {
     }
 
     /// For the overview. It is the only part of that which needs Postgres, so it fails alone.
-    pub(super) async fn preview(&self, app: &App, links: &Links, state: &State) -> Markup {
+    pub(super) async fn preview(&self, app: &App, links: &Links, params: &PageQuery) -> Markup {
+        let table = self.table(app, links).await;
         html! {
-            form.fields role="search" action=(links.node_list(&State::default())) {
-                (search_field(state))
-                input type="hidden" name="selector" value=(state.get("selector"));
+            form.fields role="search" action=(links.node_list(&PageQuery::default())) {
+                (search_field(params))
+                input type="hidden" name="selector" value=(params.get("selector"));
                 div.actions { button { "Search" } }
             }
-            @match self.table(app, links).await {
+            @match table {
                 Ok(table) => (table),
                 Err(error) => p.note.warn { (parts::sentence(error.detail())) },
             }
             @if self.found.count > self.found.ids.len() {
-                p.pager { a.button href=(links.node_list(state)) { "All " (counted(self.found.count, "node")) } }
+                p.pager { a.button href=(links.node_list(params)) { "All " (counted(self.found.count, "node")) } }
             }
         }
     }
@@ -114,11 +116,12 @@ impl Listing {
         let nodes = app.nodes(&self.found.ids).await?;
         let rows = html! {
             @for node in &nodes {
+                @let problems = self.problems.get(&node.id).map_or(&[][..], Vec::as_slice);
                 tr {
                     th scope="row" { a href=(links.node(&node.id)) { (node.id) } }
                     (gpus(node))
                     td.whole { (driver(node)) }
-                    td { (standing(node, self.problems.get(&node.id).map_or(&[], Vec::as_slice), self.now)) }
+                    td { (standing(node, problems, self.now)) }
                     td { (labels(links, node, LABELS_SHOWN)) }
                 }
             }
@@ -134,14 +137,16 @@ impl Listing {
     }
 }
 
-fn pager(links: &Links, state: &State, found: &Found) -> Markup {
+fn pager(links: &Links, params: &PageQuery, found: &Found) -> Markup {
     let last = found.skipped + found.ids.len();
     let page =
-        |cursor: Option<&NodeId>| links.node_list(&state.with("cursor", cursor.map_or("", NodeId::as_str)));
+        |cursor: Option<&NodeId>| links.node_list(&params.with("cursor", cursor.map_or("", NodeId::as_str)));
     html! {
         @if found.count > found.ids.len() {
             nav.pager aria-label="Pages of nodes" {
-                @if !found.ids.is_empty() { span { (number(found.skipped + 1)) " to " (number(last)) " of " (number(found.count)) } }
+                @if !found.ids.is_empty() {
+                    span { (number(found.skipped + 1)) " to " (number(last)) " of " (number(found.count)) }
+                }
                 @if found.skipped > 0 { a.button rel="prev" href=(page(found.previous.as_ref())) { "Previous" } }
                 @if last < found.count { a.button rel="next" href=(page(found.ids.last())) { "Next" } }
             }

@@ -9,11 +9,12 @@ use gpufleet_compat::{Fleet, Format, NodeFilter, Overview, Period, Plan, PlanQue
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
-use super::frame::{self, Place};
-use super::node_list::Listing;
+use super::frame::{self, PageKind};
+use super::node_list::NodeListing;
+use super::page_query::PageQuery;
 use super::parts::{self, counted, number};
 use super::visit::Visit;
-use super::{builds, controls, libraries, matrix, problems, state, welcome, why};
+use super::{builds, controls, libraries, matrix, problems, welcome, why};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 
@@ -21,46 +22,48 @@ const NODES_SHOWN: usize = 12;
 
 /// The parameters that are the page's own. All others are the plan's.
 #[derive(Serialize, Deserialize)]
-struct View {
+struct ViewOptions {
     format: Option<Format>,
     amd_format: Option<Format>,
     environment: Option<Text>,
 }
 
-fn read(state: &state::State) -> ApiResult<(PlanQuery, View)> {
-    let query: PlanQuery = state.without(&["format", "amd_format", "environment"]).read()?;
+fn read(params: &PageQuery) -> ApiResult<(PlanQuery, ViewOptions)> {
+    let query: PlanQuery = params.without(&["format", "amd_format", "environment"]).read()?;
     if query.build.is_some() {
         return Err(ApiError::invalid_query(
             "Query parameter build: remove it, since this page shows every build",
         ));
     }
-    Ok((query, state.read()?))
+    Ok((query, params.read()?))
 }
 
 pub(super) async fn show(State(app): State<Arc<App>>, mut visit: Visit) -> ApiResult<Response> {
-    let (query, view) = match read(&visit.state) {
+    let (query, view) = match read(&visit.params) {
         Ok(both) => both,
         Err(error) => return Ok((StatusCode::BAD_REQUEST, refusal(&visit, error)).into_response()),
     };
-    visit.state = state::State::of(&query).and(state::State::of(&view));
+    visit.params = PageQuery::of(&query).and(PageQuery::of(&view));
     app.snapshot.show_heartbeats_for(query.seen_within).await;
 
     let mut filter = NodeFilter::default();
-    (filter.selector, filter.limit) = (query.selector.clone(), Some(NODES_SHOWN));
+    filter.selector = query.selector.clone();
+    filter.limit = Some(NODES_SHOWN);
     let work = move |fleet: Arc<Fleet>, now| {
-        let listing = Listing::new(&fleet, &filter, "", now);
+        let listing = NodeListing::new(&fleet, &filter, "", now);
         let is_empty = fleet.select(&NodeFilter::default(), now).next().is_none();
-        let sections =
-            (!is_empty).then(|| sections(&visit, fleet.overview(&query, view.environment, now), &query));
+        let overview = (!is_empty).then(|| fleet.overview(&query, view.environment, now));
+        let sections = overview.map(|overview| sections(&visit, overview, &query));
         (visit, sections, listing)
     };
     let (visit, sections, listing) = app.with_fleet(work).await?;
     let Some((title, sections)) = sections else {
-        return Ok(frame::page(&visit, Place::Start, "No nodes yet", &welcome::steps(&visit)).into_response());
+        let page = frame::page(&visit, PageKind::Start, "No nodes yet", &welcome::steps(&visit));
+        return Ok(page.into_response());
     };
-    let list = listing.preview(&app, &visit.links, &visit.state.only(&["selector"])).await;
+    let list = listing.preview(&app, &visit.links, &visit.scope()).await;
     let content = html! { (sections) (parts::section("nodes", "Nodes", "", &list)) };
-    Ok(frame::page(&visit, Place::Overview, &title, &content).into_response())
+    Ok(frame::page(&visit, PageKind::Overview, &title, &content).into_response())
 }
 
 /// The form keeps what was typed, and no answer is shown for a question that was not understood.
@@ -69,22 +72,23 @@ fn refusal(visit: &Visit, error: ApiError) -> Markup {
     let content = html! {
         header.verdict.bad { h1 { (title) } }
         (controls::form(visit))
-        input type="hidden" form=(controls::FORM) name="environment" value=(visit.state.get("environment"));
+        input type="hidden" form=(controls::FORM) name="environment" value=(visit.params.get("environment"));
         p.note.bad role="alert" { (parts::sentence(error.detail())) }
     };
-    frame::page(visit, Place::Start, title, &content)
+    frame::page(visit, PageKind::Start, title, &content)
 }
 
 /// The page's title, and all that is answered from memory.
 fn sections(visit: &Visit, mut overview: Overview, query: &PlanQuery) -> (String, Markup) {
     overview.plan.warnings.extend(visit.staleness.clone());
-    let (links, plan, title) = (&visit.links, &overview.plan, verdict(&overview.plan));
+    let plan = &overview.plan;
+    let title = verdict(plan);
     let content = html! {
         header.verdict.bad[!plan.complete] { h1 { (title) } (totals(visit, &overview)) }
         (controls::form(visit))
         (builds::answer(visit, plan, query))
         (why::section(visit, plan, &overview.chart, query.toolkit))
-        (matrix::section(links, &overview.matrix))
+        (matrix::section(&visit.links, &overview.matrix))
         (problems::section(visit, &overview.problems))
         (libraries::section(visit, &overview.libraries))
     };
@@ -92,7 +96,8 @@ fn sections(visit: &Visit, mut overview: Overview, query: &PlanQuery) -> (String
 }
 
 fn verdict(plan: &Plan) -> String {
-    let (builds, nodes) = (counted(plan.builds.len(), "build"), counted(plan.node_count, "GPU node"));
+    let builds = counted(plan.builds.len(), "build");
+    let nodes = counted(plan.node_count, "GPU node");
     match (plan.complete, plan.builds.len()) {
         _ if plan.node_count == 0 => "No node with a GPU matches".to_owned(),
         (true, 1) => format!("{builds} covers {nodes}"),
@@ -101,17 +106,19 @@ fn verdict(plan: &Plan) -> String {
     }
 }
 
-fn totals(Visit { links, state, .. }: &Visit, Overview { summary, plan, problems, .. }: &Overview) -> Markup {
-    let scope = state.only(&["selector"]);
+fn totals(visit: &Visit, Overview { summary, plan, problems, .. }: &Overview) -> Markup {
+    let gpu = if summary.degraded_count > 0 { "known GPU" } else { "GPU" };
     html! {
         ul.totals {
-            li { a href=(links.node_list(&scope)) { (counted(summary.node_count, "node")) } }
-            li { (counted(summary.gpu_count, if summary.degraded_count > 0 { "known GPU" } else { "GPU" })) }
+            li { a href=(visit.links.node_list(&visit.scope())) { (counted(summary.node_count, "node")) } }
+            li { (counted(summary.gpu_count, gpu)) }
             @if summary.silent_count > 0 {
-                li { a href=(links.node_list(&scope.with("silent_for", Period::SILENCE))) { (number(summary.silent_count)) " silent" } }
+                @let address = visit.nodes_where("silent_for", Period::SILENCE);
+                li { a href=(address) { (number(summary.silent_count)) " silent" } }
             }
             @if summary.ignored_count > 0 {
-                li { a href=(links.node_list(&scope.with("search", "ignored"))) { (number(summary.ignored_count)) " ignored" } }
+                @let address = visit.nodes_where("search", "ignored");
+                li { a href=(address) { (number(summary.ignored_count)) " ignored" } }
             }
             @if !plan.warnings.is_empty() {
                 li { a.attention href="#warnings" { (counted(plan.warnings.len(), "warning")) } }

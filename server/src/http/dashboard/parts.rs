@@ -13,7 +13,8 @@ const IDS_SHOWN: usize = 3;
 /// With commas between thousands.
 pub(super) fn number(count: impl TryInto<u64>) -> String {
     let digits = count.try_into().unwrap_or_default().to_string();
-    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
+    let thousands = digits.as_bytes().rchunks(3).rev();
+    thousands.map(String::from_utf8_lossy).join(",")
 }
 
 pub(super) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
@@ -54,7 +55,8 @@ pub(super) fn words(text: &str) -> Markup {
     html! {
         @for piece in text.split_inclusive([' ', '\n']) {
             @let word = piece.trim_end();
-            span.word { @for part in word.split_inclusive([',', ';']) { (part) wbr; } } (piece[word.len()..])
+            span.word { @for part in word.split_inclusive([',', ';']) { (part) wbr; } }
+            (piece[word.len()..])
         }
     }
 }
@@ -90,22 +92,23 @@ pub(super) fn node_set(links: &Links, nodes: &NodeSet) -> Markup {
     }
 }
 
-pub(super) fn mend(fix: Option<&str>) -> Markup {
-    html! { @if let Some(fix) = fix { p.mend { b { "Fix: " } (sentence(fix)) } } }
+pub(super) fn fix(fix: Option<&str>) -> Markup {
+    html! { @if let Some(fix) = fix { p.fix { b { "Fix: " } (sentence(fix)) } } }
 }
 
 /// Neighbours with the same fix share one line for it.
 pub(super) fn findings<'a>(links: &Links, findings: impl IntoIterator<Item = &'a Finding>) -> Markup {
     let findings = Vec::from_iter(findings);
+    let share_a_fix = |a: &&Finding, b: &&Finding| a.fix.is_some() && a.code == b.code && a.fix == b.fix;
     html! {
         ul.findings {
-            @for run in findings.chunk_by(|a, b| a.fix.is_some() && (&a.code, &a.fix) == (&b.code, &b.fix)) {
+            @for run in findings.chunk_by(share_a_fix) {
                 li {
                     @for finding in run {
                         p.cause { (sentence(&finding.message)) " " code.tag { (finding.code) } }
                         @if finding.nodes.count > 0 { (node_set(links, &finding.nodes)) }
                     }
-                    (mend(run[0].fix.as_deref()))
+                    (fix(run[0].fix.as_deref()))
                 }
             }
         }

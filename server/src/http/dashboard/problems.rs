@@ -1,4 +1,4 @@
-//! What needs attention, with its mends.
+//! What needs attention, with its fixes.
 
 use gpufleet_compat::{ProblemGroup, Problems, Severity};
 use maud::{Markup, Render, html};
@@ -18,12 +18,20 @@ pub(super) fn section(visit: &Visit, Problems { problems, unreported, .. }: &Pro
             div.card {
                 (list(worst, Some(visit)))
                 @if !rest.is_empty() {
-                    details #more-problems { summary { (counted(rest.len(), "more problem")) } (list(rest, Some(visit))) }
+                    details #more-problems {
+                        summary { (counted(rest.len(), "more problem")) }
+                        (list(rest, Some(visit)))
+                    }
                 }
             }
         }
         @if unreported.count > 0 {
-            p.aside { span { "Library hazards are unknown where no agent has reported libraries: " (parts::node_set(&visit.links, unreported)) } }
+            p.aside {
+                span {
+                    "Library hazards are unknown where no agent has reported libraries: "
+                    (parts::node_set(&visit.links, unreported))
+                }
+            }
         }
     };
     parts::section("problems", "Problems", "", &content)
@@ -39,10 +47,9 @@ pub(super) fn list(problems: &[ProblemGroup], visit: Option<&Visit>) -> Markup {
                     div {
                         p { (parts::sentence(&problem.message)) " " code.tag { (problem.code) } }
                         @if let Some(visit) = visit { (nodes(visit, problem)) }
-                        (parts::mend(problem.fix.as_deref()))
-                        @for (label, places) in [("In", &problem.environments), ("Files", &problem.paths)] {
-                            @if !places.is_empty() { p.places { (label) ":" @for place in places { " " code { (place) } } } }
-                        }
+                        (parts::fix(problem.fix.as_deref()))
+                        (places("In", &problem.environments))
+                        (places("Files", &problem.paths))
                     }
                 }
             }
@@ -50,9 +57,18 @@ pub(super) fn list(problems: &[ProblemGroup], visit: Option<&Visit>) -> Markup {
     }
 }
 
+fn places(label: &str, places: &[String]) -> Markup {
+    html! {
+        @if !places.is_empty() {
+            p.places { (label) ":" @for place in places { " " code { (place) } } }
+        }
+    }
+}
+
 /// No selector tells nodes apart by their libraries, problems or silence, but a search does.
-fn nodes(Visit { links, state, .. }: &Visit, problem: &ProblemGroup) -> Markup {
-    let search = links.node_list(&state.only(&["selector"]).with("search", &problem.code));
+fn nodes(visit: &Visit, problem: &ProblemGroup) -> Markup {
+    let links = &visit.links;
+    let search = visit.nodes_where("search", &problem.code);
     html! {
         p.nodes {
             (parts::node_set(links, &problem.nodes))

@@ -44,16 +44,20 @@ pub(super) async fn begin(
     body: Body,
 ) -> ApiResult<impl IntoResponse> {
     let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_FORM_BYTES));
-    let body = read.await.map_err(|_| too_slow())?.map_err(|_| ApiError::unauthorized())?;
+    let body = read.await.map_err(|_| too_slow())?;
+    let body = body.map_err(|_| ApiError::unauthorized())?;
     let (_, token) = form_urlencoded::parse(&body).find(|(name, _)| name == "token").unwrap_or_default();
-    app.authenticator.admit_visitor(&headers, Some(token.trim())).await?;
+    let token = token.trim();
+    app.authenticator.admit_visitor(&headers, Some(token)).await?;
     // The browser knows, also where a proxy ends the TLS.
     let is_https = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let page = uri.path_and_query().map_or("", |page| page.as_str()).trim_start_matches('/');
-    let cookie = app.authenticator.sessions.begin(token.trim(), is_https);
-    Ok(([(header::SET_COOKIE, cookie)], Redirect::to(&Links::from(&uri).to(page))))
+    let cookie = app.authenticator.sessions.begin(token, is_https);
+    let redirect = Redirect::to(&Links::from(&uri).to(page));
+    Ok(([(header::SET_COOKIE, cookie)], redirect))
 }
 
 pub(super) async fn end(uri: Uri) -> impl IntoResponse {
-    ([(header::SET_COOKIE, Sessions::end())], Redirect::to(Links::from(&uri).root()))
+    let redirect = Redirect::to(Links::from(&uri).root());
+    ([(header::SET_COOKIE, Sessions::end())], redirect)
 }

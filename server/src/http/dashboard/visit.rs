@@ -7,15 +7,27 @@ use axum::http::Uri;
 use axum::http::request::Parts;
 use gpufleet_compat::{Finding, NodeId, NodeSet};
 
-use super::state::State;
+use super::page_query::PageQuery;
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 
 pub(super) struct Visit {
     pub(super) links: Links,
-    pub(super) state: State,
+    pub(super) params: PageQuery,
     pub(super) has_tokens: bool,
     pub(super) staleness: Option<Finding>,
+}
+
+impl Visit {
+    /// The parameters that go along to other pages.
+    pub(super) fn scope(&self) -> PageQuery {
+        self.params.only(&["selector"])
+    }
+
+    /// The list of nodes, within this page's selector and narrowed by one more parameter.
+    pub(super) fn nodes_where(&self, name: &str, value: impl ToString) -> String {
+        self.links.node_list(&self.scope().with(name, value))
+    }
 }
 
 impl FromRequestParts<Arc<App>> for Visit {
@@ -25,7 +37,7 @@ impl FromRequestParts<Arc<App>> for Visit {
         app.authenticator.admit_visitor(&parts.headers, None).await?;
         Ok(Self {
             links: Links::from(&parts.uri),
-            state: State::parse(parts.uri.query().unwrap_or_default())?,
+            params: PageQuery::parse(parts.uri.query().unwrap_or_default())?,
             has_tokens: app.authenticator.requires_tokens(),
             staleness: app.staleness(),
         })
@@ -53,16 +65,16 @@ impl Links {
         format!("{}{path}", self.0)
     }
 
-    pub(super) fn overview(&self, state: &State) -> String {
-        format!("{}{state}", self.0)
+    pub(super) fn overview(&self, params: &PageQuery) -> String {
+        format!("{}{params}", self.0)
     }
 
-    pub(super) fn node_list(&self, state: &State) -> String {
-        format!("{}ui/nodes{state}", self.0)
+    pub(super) fn node_list(&self, params: &PageQuery) -> String {
+        format!("{}ui/nodes{params}", self.0)
     }
 
     pub(super) fn selected(&self, selector: impl ToString) -> String {
-        self.node_list(&State::default().with("selector", selector))
+        self.node_list(&PageQuery::default().with("selector", selector))
     }
 
     pub(super) fn node(&self, id: &NodeId) -> String {

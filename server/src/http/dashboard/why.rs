@@ -54,6 +54,27 @@ pub(super) fn section(visit: &Visit, plan: &Plan, chart: &Chart, given: Option<T
     parts::section("why", "Why this toolkit", lead, &content)
 }
 
+/// The indices of the toolkits to show.
+fn shown_columns(
+    toolkits: &[Toolkit],
+    bars: &[&Bar],
+    shared: Option<ToolkitRange>,
+    chosen: Option<Toolkit>,
+) -> Range<usize> {
+    let column = |toolkit| toolkits.partition_point(|other| *other < toolkit);
+    // Pipelines are held back from above, so these are always shown. A lower end can run off the left.
+    let upper_ends = bars.iter().filter_map(|bar| bar.range).map(|range| range.max);
+    let needed = upper_ends.chain(chosen).map(column);
+    let (oldest, newest) = needed.minmax().into_option().unwrap_or((toolkits.len(), toolkits.len()));
+
+    let end = (newest + 1 + MARGIN).min(toolkits.len());
+    let widest_start = end.saturating_sub(*COLUMNS.end());
+    let narrowest_start = end.saturating_sub(*COLUMNS.start());
+    let lower_end = shared.map_or(oldest, |range| column(range.min));
+    let start = lower_end.saturating_sub(MARGIN).clamp(widest_start, narrowest_start);
+    start.min(oldest.saturating_sub(1))..end
+}
+
 impl<'a> Picture<'a> {
     /// `None` if there is no bar to draw.
     fn new(
@@ -62,30 +83,19 @@ impl<'a> Picture<'a> {
         build: Option<&'a Build>,
         given: Option<Toolkit>,
     ) -> Option<Self> {
-        let bars = chart
-            .bars
-            .iter()
-            .filter(|bar| bar.build.as_ref() == build.map(|build| &build.name))
-            .collect_vec();
-        let (shared, chosen) = build.map_or((None, given), |build| (build.toolkit_range, build.toolkit));
-        let place = |toolkit| chart.toolkits.partition_point(|other| *other < toolkit);
-        // Pipelines are held back from above, so these are always shown. A lower end can run off the left.
-        let needed = bars.iter().filter_map(|bar| Some(bar.range?.max)).chain(chosen).map(place);
-        let (oldest, newest) =
-            needed.minmax().into_option().unwrap_or((chart.toolkits.len(), chart.toolkits.len()));
-        let end = (newest + 1 + MARGIN).min(chart.toolkits.len());
-        let lower = shared.map_or(oldest, |range| place(range.min)).saturating_sub(MARGIN);
-        let start = lower.clamp(end.saturating_sub(*COLUMNS.end()), end.saturating_sub(*COLUMNS.start()));
-        let shown = start.min(oldest.saturating_sub(1))..end;
-        (!bars.is_empty()).then_some(Self {
-            visit,
-            build,
-            bars,
-            toolkits: &chart.toolkits,
-            shown,
-            shared,
-            chosen,
-        })
+        let name = build.map(|build| &build.name);
+        let bars = chart.bars.iter().filter(|bar| bar.build.as_ref() == name).collect_vec();
+        if bars.is_empty() {
+            return None;
+        }
+        let shared = build.and_then(|build| build.toolkit_range);
+        let chosen = build.map_or(given, |build| build.toolkit);
+        let shown = shown_columns(&chart.toolkits, &bars, shared, chosen);
+        Some(Self { visit, build, bars, toolkits: &chart.toolkits, shown, shared, chosen })
+    }
+
+    fn shown_toolkits(&self) -> &[Toolkit] {
+        &self.toolkits[self.shown.clone()]
     }
 
     fn shows(&self, fit: Fit) -> bool {
@@ -94,15 +104,22 @@ impl<'a> Picture<'a> {
 
     fn shows_a_stop(&self) -> bool {
         let mut stops = self.bars.iter().flat_map(|bar| self.stops(bar)).flatten();
-        stops.any(|stop| self.toolkits[self.shown.clone()].contains(&stop))
+        stops.any(|stop| self.shown_toolkits().contains(&stop))
     }
 
     fn draw(&self) -> Markup {
         html! {
             div.card.picture id={ "why-" (self.build.map_or("uncovered", |build| &build.name)) } {
-                @match self.build { Some(build) => h3 { code { (build.name) } }, None => h3 { "Not covered" } }
+                @match self.build {
+                    Some(build) => h3 { code { (build.name) } },
+                    None => h3 { "Not covered" },
+                }
                 div.chart {
-                    div.row.axis aria-hidden="true" { div.who { "Capability and GPU" } div.track { (self.axis()) } div.span { "Toolkits" } }
+                    div.row.axis aria-hidden="true" {
+                        div.who { "Capability and GPU" }
+                        div.track { (self.axis()) }
+                        div.span { "Toolkits" }
+                    }
                     ul { @for bar in &self.bars { (self.row(bar)) } }
                 }
                 @if let Some(build) = self.build { (limits(self.visit, build)) }
@@ -116,19 +133,17 @@ impl<'a> Picture<'a> {
 
     /// Majors above minors, which fits a phone. The form has the same choice for the keyboard.
     fn axis(&self) -> Markup {
-        let Visit { links, state, .. } = self.visit;
-        let names = self.toolkits[self.shown.clone()]
-            .iter()
-            .map(|toolkit| (*toolkit, toolkit.to_string()))
-            .collect_vec();
+        let Visit { links, params, .. } = self.visit;
+        let names = self.shown_toolkits().iter().map(|toolkit| (*toolkit, toolkit.to_string())).collect_vec();
         let major = |name: &str| name.split('.').next().map(str::to_owned);
         html! {
             @for run in names.chunk_by(|(_, a), (_, b)| major(a) == major(b)) {
-                @for (place, (toolkit, name)) in run.iter().enumerate() {
+                @for (index, (toolkit, name)) in run.iter().enumerate() {
                     @let (major, minor) = name.split_once('.').unwrap_or_default();
-                    a.cell.major[place == 0].shared[self.is_shared(*toolkit)].chosen[self.chosen == Some(*toolkit)]
-                        tabindex="-1" data-sets="toolkit" title={ "Plan for CUDA " (name) } href=(links.overview(&state.with("toolkit", name))) {
-                        @if place == 0 { b { (major) } }
+                    @let address = links.overview(&params.with("toolkit", name));
+                    a.cell.major[index == 0].shared[self.is_shared(*toolkit)].chosen[self.chosen == Some(*toolkit)]
+                        tabindex="-1" data-sets="toolkit" title={ "Plan for CUDA " (name) } href=(address) {
+                        @if index == 0 { b { (major) } }
                         span { (minor) }
                     }
                 }
@@ -139,41 +154,18 @@ impl<'a> Picture<'a> {
     /// The ends of the shared range that are this bar's too. The ends of the tables bound nothing.
     fn stops(&self, bar: &Bar) -> [Option<Toolkit>; 2] {
         let Some((own, shared)) = bar.range.zip(self.shared) else { return [None; 2] };
-        [(own.min, shared.min, self.toolkits.first()), (own.max, shared.max, self.toolkits.last())]
-            .map(|(own, shared, edge)| (own == shared && edge != Some(&shared)).then_some(shared))
+        let stop = |own: Toolkit, shared: Toolkit, end_of_tables: Option<&Toolkit>| {
+            (own == shared && end_of_tables != Some(&shared)).then_some(shared)
+        };
+        [stop(own.min, shared.min, self.toolkits.first()), stop(own.max, shared.max, self.toolkits.last())]
     }
 
     fn row(&self, bar: &Bar) -> Markup {
-        let (links, [lower, upper]) = (&self.visit.links, self.stops(bar));
-        let is_empty_at = |index: Option<usize>| index.and_then(|index| bar.fits.get(index)) == Some(&None);
+        let [lower, upper] = self.stops(bar);
         html! {
             li.row {
-                div.who {
-                    p.gpus title=(parts::models(&bar.models)) { b { (bar.capabilities.iter().join(" + ")) } " " (parts::models(&bar.models)) }
-                    p.muted {
-                        (parts::node_count(links, &bar.nodes)) " · driver "
-                        @match &bar.drivers {
-                            Some(levels) if levels.start() == levels.end() => { "CUDA " (levels.start()) }
-                            Some(levels) => { "CUDA " (levels.start()) " to " (levels.end()) }
-                            None => "unknown",
-                        }
-                        @if bar.drivers_may_be_newer { " or later" }
-                    }
-                }
-                div.track aria-hidden="true" {
-                    @for index in self.shown.clone() {
-                        @let toolkit = self.toolkits[index];
-                        @let class = FITS.iter().find(|(fit, ..)| Some(*fit) == bar.fits[index]).map_or("", |(_, class, _)| class);
-                        span.cell.(class).first[is_empty_at(index.checked_sub(1))].last[is_empty_at(Some(index + 1))]
-                            .shared[self.is_shared(toolkit)].chosen[self.chosen == Some(toolkit)] {
-                            @for (end, stop) in [("lower", lower), ("upper", upper)] {
-                                @if stop == Some(toolkit) {
-                                    a.stop.(end) tabindex="-1" href=[links.nodes(&bar.nodes)] title={ "These nodes end the range at " (toolkit) } {}
-                                }
-                            }
-                        }
-                    }
-                }
+                (self.who(bar))
+                div.track aria-hidden="true" { @for index in self.shown.clone() { (self.cell(bar, index)) } }
                 p.span {
                     @match bar.range {
                         Some(range) => {
@@ -182,6 +174,46 @@ impl<'a> Picture<'a> {
                             span.end[upper.is_some()] { (range.max) }
                         }
                         None => "no toolkit",
+                    }
+                }
+            }
+        }
+    }
+
+    /// The bar's GPUs, nodes and drivers.
+    fn who(&self, bar: &Bar) -> Markup {
+        let models = parts::models(&bar.models);
+        html! {
+            div.who {
+                p.gpus title=(models) { b { (bar.capabilities.iter().join(" + ")) } " " (models) }
+                p.muted {
+                    (parts::node_count(&self.visit.links, &bar.nodes)) " · driver "
+                    @match &bar.drivers {
+                        Some(levels) if levels.start() == levels.end() => { "CUDA " (levels.start()) }
+                        Some(levels) => { "CUDA " (levels.start()) " to " (levels.end()) }
+                        None => "unknown",
+                    }
+                    @if bar.drivers_may_be_newer { " or later" }
+                }
+            }
+        }
+    }
+
+    fn cell(&self, bar: &Bar, index: usize) -> Markup {
+        let toolkit = self.toolkits[index];
+        let style = FITS.iter().find(|(fit, ..)| Some(*fit) == bar.fits[index]);
+        let class = style.map_or("", |(_, class, _)| class);
+        let is_empty_at = |index: usize| bar.fits.get(index) == Some(&None);
+        let is_first = index.checked_sub(1).is_some_and(is_empty_at);
+        let is_last = is_empty_at(index + 1);
+        let [lower, upper] = self.stops(bar);
+        html! {
+            span.cell.(class).first[is_first].last[is_last]
+                .shared[self.is_shared(toolkit)].chosen[self.chosen == Some(toolkit)] {
+                @for (end, stop) in [("lower", lower), ("upper", upper)] {
+                    @if stop == Some(toolkit) {
+                        a.stop.(end) tabindex="-1" href=[self.visit.links.nodes(&bar.nodes)]
+                            title={ "These nodes end the range at " (toolkit) } {}
                     }
                 }
             }
@@ -199,8 +231,11 @@ fn limits(Visit { links, .. }: &Visit, build: &Build) -> Markup {
     html! {
         div.limits {
             @for (bound, question) in questions {
-                @let causes = build.limits.iter().filter(|limit| limit.bound == bound).map(|limit| &limit.finding).collect_vec();
-                @if !causes.is_empty() { div data-bound=(bound) { h4 { (question) } (parts::findings(links, causes)) } }
+                @let limits = build.limits.iter().filter(|limit| limit.bound == bound);
+                @let causes = limits.map(|limit| &limit.finding).collect_vec();
+                @if !causes.is_empty() {
+                    div data-bound=(bound) { h4 { (question) } (parts::findings(links, causes)) }
+                }
             }
         }
     }

@@ -2,12 +2,18 @@
 "use strict";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const announce = (text) => (document.getElementById("status").textContent = text);
+
+function announce(text) {
+  document.getElementById("status").textContent = text;
+}
 
 function enhance() {
   const server = new URL(document.documentElement.dataset.root, location.href).href.replace(/\/$/, "");
   // It goes between a shell's double quotes.
-  if (!/["$`\\!]/.test(server)) for (const place of all("[data-server]")) place.textContent = server;
+  const isSafeInShell = !/["$`\\!]/.test(server);
+  if (isSafeInShell) {
+    for (const place of all("[data-server]")) place.textContent = server;
+  }
   for (const button of all("[data-copy]")) button.hidden = false;
   for (const tab of all('[role="tab"]')) {
     const isSelected = tab.getAttribute("aria-selected") === "true";
@@ -24,8 +30,35 @@ async function copy(button) {
     getSelection().selectAllChildren(code);
     isCopied = document.execCommand("copy");
   }
-  announce((button.textContent = isCopied ? "Copied" : "Selected"));
+  button.textContent = isCopied ? "Copied" : "Selected";
+  announce(button.textContent);
   setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+// The elements around `source` that have an id, innermost first, each with its place on the screen.
+function landmarksAround(source) {
+  const landmarks = [];
+  for (let part = source?.closest("[id]"); part; part = part.parentElement.closest("[id]")) {
+    landmarks.push({ id: part.id, top: part.getBoundingClientRect().top });
+  }
+  return landmarks;
+}
+
+function restoreScroll(landmarks) {
+  const landmark = landmarks.find(({ id }) => document.getElementById(id));
+  if (!landmark) return;
+  const { top } = document.getElementById(landmark.id).getBoundingClientRect();
+  scrollBy(0, top - landmark.top);
+}
+
+// What was typed into the focused field while the answer was on its way stays there.
+function restoreFocus(focused, valueAsked) {
+  const next = document.getElementById(focused.id) ?? document.querySelector("main");
+  next.focus({ preventScroll: true });
+  if (focused.type === "text" && next.type === "text") {
+    if (focused.value !== valueAsked) next.value = focused.value;
+    next.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+  }
 }
 
 // The query of the answer that is shown, or on its way.
@@ -36,7 +69,8 @@ let loading;
 // `source`, the control that asked for it. Back and Forward have none.
 async function show(url, source) {
   loading?.abort();
-  const { signal } = (loading = new AbortController());
+  loading = new AbortController();
+  const { signal } = loading;
   wanted = url.search;
   const asked = new Map(all("input").map((field) => [field, field.value]));
   const main = document.querySelector("main");
@@ -54,23 +88,15 @@ async function show(url, source) {
   if (source && url.search !== location.search) history.pushState(null, "", url);
   const focused = document.activeElement;
   const unfolded = all("details[open]").map((details) => details.id);
-  const landmarks = [];
-  for (let part = source?.closest("[id]"); part; part = part.parentElement.closest("[id]")) {
-    landmarks.push([part.id, part.getBoundingClientRect().top]);
-  }
+  const landmarks = landmarksAround(source);
   main.replaceWith(page.querySelector("main"));
   document.querySelector(".site").replaceWith(page.querySelector(".site"));
   for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
   enhance();
-  const [id, top] = landmarks.find(([id]) => document.getElementById(id)) ?? [];
-  if (id) scrollBy(0, document.getElementById(id).getBoundingClientRect().top - top);
-  const next = document.getElementById(focused.id) ?? document.querySelector("main");
-  next.focus({ preventScroll: true });
-  if (focused.type === "text" && next.type === "text") {
-    if (focused.value !== asked.get(focused)) next.value = focused.value;
-    next.setSelectionRange(focused.selectionStart, focused.selectionEnd);
-  }
-  announce((document.title = page.title));
+  restoreScroll(landmarks);
+  restoreFocus(focused, asked.get(focused));
+  document.title = page.title;
+  announce(page.title);
 }
 
 function submit(form, source) {
@@ -85,7 +111,8 @@ addEventListener("click", (event) => {
   const link = event.target.closest("a[data-live], a[data-sets]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  const [url, name] = [new URL(link.href), link.dataset.sets];
+  const url = new URL(link.href);
+  const name = link.dataset.sets;
   if (!name) return show(url, link);
   // The link's other parameters are those of the answer that is shown, and the form may have moved on.
   const field = document.forms.controls.elements[name];
@@ -120,6 +147,8 @@ addEventListener("popstate", () => {
 });
 
 // A page that the browser kept may have been left between a choice and its answer.
-addEventListener("pageshow", (event) => event.persisted && location.reload());
+addEventListener("pageshow", (event) => {
+  if (event.persisted) location.reload();
+});
 
 enhance();

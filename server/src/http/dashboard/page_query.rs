@@ -11,24 +11,28 @@ use crate::http::extract::Params;
 
 /// The parameters that have a value. A form also sends those that were left empty.
 #[derive(Clone, Default)]
-pub(super) struct State(BTreeMap<String, String>);
+pub(super) struct PageQuery(BTreeMap<String, String>);
 
-impl State {
+impl PageQuery {
     pub(super) fn parse(query: &str) -> ApiResult<Self> {
-        let mut state = Self::default();
-        for (name, value) in
-            form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.trim().is_empty())
-        {
-            if state.0.insert(name.to_string(), value.trim().to_owned()).is_some() {
+        let mut params = Self::default();
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            let value = value.trim();
+            if value.is_empty() {
+                continue;
+            }
+            let earlier = params.0.insert(name.to_string(), value.to_owned());
+            if earlier.is_some() {
                 return Err(ApiError::invalid_query(format!("Query parameter {name} is given twice")));
             }
         }
-        Ok(state)
+        Ok(params)
     }
 
     /// The parameters of a query, each in its usual spelling.
     pub(super) fn of(query: &impl Serialize) -> Self {
-        Self::parse(&serde_urlencoded::to_string(query).unwrap_or_default()).unwrap_or_default()
+        let text = serde_urlencoded::to_string(query).unwrap_or_default();
+        Self::parse(&text).unwrap_or_default()
     }
 
     /// Empty if it is not set.
@@ -38,10 +42,10 @@ impl State {
 
     /// An empty value unsets it.
     pub(super) fn with(&self, name: &str, value: impl ToString) -> Self {
-        let mut state = self.clone();
-        state.0.insert(name.to_owned(), value.to_string());
-        state.0.retain(|_, value| !value.is_empty());
-        state
+        let mut params = self.clone();
+        params.0.insert(name.to_owned(), value.to_string());
+        params.0.retain(|_, value| !value.is_empty());
+        params
     }
 
     pub(super) fn and(mut self, other: Self) -> Self {
@@ -58,9 +62,9 @@ impl State {
     }
 
     fn kept(&self, is_kept: impl Fn(&str) -> bool) -> Self {
-        let mut state = self.clone();
-        state.0.retain(|name, _| is_kept(name));
-        state
+        let mut params = self.clone();
+        params.0.retain(|name, _| is_kept(name));
+        params
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -69,16 +73,21 @@ impl State {
 
     /// As a route of the API would read it.
     pub(super) fn read<T: DeserializeOwned>(&self) -> ApiResult<T> {
-        Params::parse(self.to_string().trim_start_matches('?')).map(|Params(query)| query)
+        let Params(query) = Params::parse(&self.encoded())?;
+        Ok(query)
+    }
+
+    fn encoded(&self) -> String {
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
     }
 }
 
 /// With its `?`, or nothing. It has no character that a shell reads within double quotes.
-impl Display for State {
+impl Display for PageQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_empty() {
             return Ok(());
         }
-        write!(f, "?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish())
+        write!(f, "?{}", self.encoded())
     }
 }
