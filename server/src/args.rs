@@ -38,7 +38,7 @@ pub(crate) struct ServerArgs {
     #[arg(long, env = "GPUFLEET_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub(crate) tls_key: Option<PathBuf>,
 
-    /// Once Postgres has been away for this long, refuse text formats and checks that do not set allow_stale
+    /// Once Postgres has been unreachable for this long, refuse text formats and checks that do not set allow_stale
     #[arg(long, env = "GPUFLEET_MAX_STALE", value_name = "DURATION", default_value = "10m")]
     pub(crate) max_stale: Period,
 

@@ -118,8 +118,8 @@ fn register_snapshot(registry: &mut Registry, snapshot: &Snapshot) {
     let stale_for = snapshot.stale_for().map(Duration::from);
     let is_stale = gauge(stale_for.is_some().into());
     let stale_seconds = gauge(stale_for.unwrap_or_default().as_secs());
-    registry.register("snapshot_stale", "Whether Postgres is away", is_stale);
-    registry.register("snapshot_stale_seconds", "How long it has been away", stale_seconds);
+    registry.register("snapshot_stale", "Whether Postgres is unreachable", is_stale);
+    registry.register("snapshot_stale_seconds", "How long it has been unreachable", stale_seconds);
 }
 
 fn or_unknown(value: &Option<impl ToString>) -> String {

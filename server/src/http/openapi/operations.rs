@@ -21,7 +21,8 @@ const BODY_ERRORS: [StatusCode; 4] = [
 pub(super) fn add_cache_headers(operation: &mut Value, method: &Method) {
     let header = |description| json!({"description": description, "schema": {"type": "string"}});
     let headers = &mut operation["responses"]["200"]["headers"];
-    headers["Gpufleet-Stale"] = header("Only while Postgres is away: the age of the answer, in seconds.");
+    headers["Gpufleet-Stale"] =
+        header("Only while Postgres is unreachable: the age of the answer, in seconds.");
     if method == Method::GET {
         headers["ETag"] = header("Send it as `If-None-Match`, and get 304 while the answer is the same.");
         operation["responses"]["304"] =

@@ -19,9 +19,9 @@ pub(super) fn routes() -> Routes {
 
 /// Check that a build will load
 ///
-/// A verdict for each binary on each group of like nodes, with the cause and the mend of each failure. The body is
+/// A verdict for each binary on each group of like nodes, with the cause and the fix of each failure. The body is
 /// what `gpufleet inspect --json` prints, or `targets` and `toolkit` for a build not yet made, and may have up to
-/// 16 MiB. The status is 200 also when the check fails, so look at `ok`. It is 503 when Postgres has been away for
+/// 16 MiB. The status is 200 also when the check fails, so look at `ok`. It is 503 when Postgres has been unreachable for
 /// too long, unless `allow_stale`.
 #[utoipa::path(post, path = "/fleet/check", tag = "fleet", params(CheckQuery),
     request_body(content = CheckRequest, description = "What to check."),

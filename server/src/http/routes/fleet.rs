@@ -68,7 +68,7 @@ async fn list_library_floors(
 /// List what needs attention
 ///
 /// Broken nodes, hazards of installed libraries and compilers, and measurements that contradict the tables:
-/// grouped, with paths and mends.
+/// grouped, with paths and fixes.
 #[utoipa::path(get, path = "/fleet/problems", tag = "fleet", params(SummaryQuery),
     responses((status = OK, description = "The problems.", body = Problems)))]
 async fn list_problems(
@@ -117,7 +117,7 @@ async fn plan_what_if(
 ///
 /// The bare value and a newline. It is refused with 409 when no node matches, when the plan is not complete
 /// (unless `allow_incomplete`), when the vendor has several builds (unless `build`), or when the tool cannot
-/// spell a target; and with 503 when Postgres has been away for too long (unless `allow_stale`).
+/// spell a target; and with 503 when Postgres has been unreachable for too long (unless `allow_stale`).
 #[utoipa::path(get, path = "/fleet/targets/{format}", tag = "fleet",
     params(("format" = Format, Path, description = "The build tool."), PlanQuery),
     responses(PlanText, (status = CONFLICT)))]

@@ -34,7 +34,7 @@ async fn check_health(_: NoParams) -> Json<Health> {
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct ReadinessQuery {
-    /// Pass while Postgres is away too, so that a load balancer keeps sending the questions that the snapshot answers.
+    /// Pass while Postgres is unreachable too, so that a load balancer keeps sending the questions that the snapshot answers.
     #[param(example = true)]
     allow_stale: Option<bool>,
 }
