@@ -181,3 +181,21 @@ impl RoundWrites {
 fn only_labels(holder: &NodeRecord) -> NodeRecord {
     NodeRecord { retired: true, labels: holder.labels.of_the_id(), ..holder.clone() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn report_of(id: &str) -> IncomingReport {
+        let report = gpufleet_compat::from_json(br#"{"devices": []}"#).unwrap();
+        IncomingReport { id: id.parse().unwrap(), key: None, report, digest: String::new(), sequence: None }
+    }
+
+    #[test]
+    fn a_second_report_of_a_claimed_id_begins_a_new_round() {
+        let reports = ["a", "b", "a", "b", "b:claimant-2", "c"].map(report_of);
+        let rounds = rounds(reports.into());
+        let ids = rounds.iter().map(|round| ids(round).iter().join(" ")).collect_vec();
+        assert_eq!(ids, ["a b", "a b", "b:claimant-2 c"]);
+    }
+}
