@@ -9,9 +9,23 @@ use crate::harness::{Outcome, Programs};
 /// Help by the command's name.
 type HelpTexts = BTreeMap<String, String>;
 
-/// Released spellings that no help shows. With `-h` after them a program only reads its arguments.
-const UNLISTED: [&str; 3] =
-    ["gpufleet import --from nvidia-smi", "gpufleet import --from SLURM", "gpufleet-agent child"];
+/// What no help shows: aliases, hidden commands, and flags that repeat or take lists. With `-h` after one of these
+/// lines a program only reads its arguments.
+const UNLISTED: [&str; 13] = [
+    "gpufleet import --from nvidia-smi",
+    "gpufleet import --from SLURM",
+    "gpufleet import --label a=1 --label b=2 --gpu a=7.5 --gpu b=8.0 --keep-label a,b --keep-label c",
+    "gpufleet targets --add a --add b --assume-driver 550.54.15 --assume-driver 570.26@pool=a",
+    "gpufleet targets --features ARCH",
+    "gpufleet check --targets -gencode=arch=compute_80,code=sm_80 --targets sm_90",
+    "gpufleet check --library cudnn=9.1,nccl=2.21 --library cublas=12.4 --preset jax,linked --preset jax",
+    "gpufleet check --allow-partial a --allow-partial b --exclude a --exclude b",
+    "gpufleet inspect --exclude a --exclude b",
+    "gpufleet tables --ptxas a --ptxas b --llc a --llc b",
+    "gpufleet-agent run --label a=1,b=2 --label c=3 --search a --search b",
+    "gpufleet-agent compile --name a --name b",
+    "gpufleet-agent child",
+];
 
 /// Begins each page of a release's `help.txt`.
 const PROMPT: &str = "\n$ ";

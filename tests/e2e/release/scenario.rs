@@ -9,7 +9,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::agent::{Host, LIBCUDA, NVML};
-use crate::harness::{ADMIN, Outcome, Programs, Server, read_json, repository, scratch};
+use crate::harness::{ADMIN, Outcome, Programs, Server, read_json, repository, scratch, write_script};
 
 /// The folder of an agent's `--state-dir`, under its host.
 pub(super) const STATE: &str = "state";
@@ -27,10 +27,14 @@ fn host(folder: TempDir, libraries: &[(&str, &str)], gpus: u8) -> Host {
     Host::in_folder(folder, libraries).boot("550.54.15", gpus).named("gpu-host")
 }
 
-/// A host with two GPUs, and libraries in two environments.
+/// A host with two GPUs, a compiler, and libraries in two environments. Its driver reads less PTX than the tables
+/// say, so that the stored result of its self-test shows in answers.
 pub(super) fn host_with_libraries(folder: TempDir) -> Host {
-    let driver = [(LIBCUDA, "INIT=0 ISA=4"), (NVML, "GPUS=2")];
-    host(folder, &[&driver[..], &LIBRARIES].concat(), 2)
+    let driver = [(LIBCUDA, "INIT=0 ISA=2"), (NVML, "GPUS=2")];
+    let host = host(folder, &[&driver[..], &LIBRARIES].concat(), 2);
+    std::fs::create_dir(host.path("bin")).unwrap();
+    write_script(&host.path("bin/nvcc"), "echo 'Cuda compilation tools, release 12.4, V12.4.131'");
+    host
 }
 
 /// `run --once`, as `id`.
