@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::harness::{ADMIN, Outcome, Reply, Server, command, eventually};
+use crate::harness::{ADMIN, ProgramOutput, Reply, Server, command, eventually};
 
 #[test]
 fn without_a_token_only_this_machine_is_served() {
-    Outcome::of(command("gpufleet-server").args(["--listen", "0.0.0.0:0"])).expect(2, "GPUFLEET_ADMIN_TOKEN");
-    Outcome::of(command("gpufleet-server").env("GPUFLEET_ADMIN_TOKEN", "")).expect(2, "GPUFLEET_ADMIN_TOKEN");
+    ProgramOutput::of(command("gpufleet-server").args(["--listen", "0.0.0.0:0"]))
+        .expect(2, "GPUFLEET_ADMIN_TOKEN");
+    ProgramOutput::of(command("gpufleet-server").env("GPUFLEET_ADMIN_TOKEN", ""))
+        .expect(2, "GPUFLEET_ADMIN_TOKEN");
     let server = Server::start();
     let with = |header, value: &str| Reply::to(server.request("GET", "/fleet").header(header, value));
     with("host", "rebound.example").is_problem(403, "foreign_origin", "Host");
     with("origin", "http://page.example").is_problem(403, "foreign_origin", "Origin");
-    assert_eq!((with("host", "localhost:1").status, with("origin", &server.url).status), (200, 200));
+    assert_eq!(with("host", "localhost:1").status, 200);
+    assert_eq!(with("origin", &server.url).status, 200);
     server.send("POST", "/tokens", &json!({"role": "read"})).is_problem(
         409,
         "tokens_off",
@@ -31,8 +34,10 @@ fn every_route_allows_exactly_its_roles() {
     // The examples revoke the first token, and write the node hopper-01.
     let revoked = token("admin");
     server.send("DELETE", "/tokens/1", &Value::Null);
-    let (read, enrol, admin, other_key) =
-        (token("read"), token("enrol"), token("admin"), server.enrol("other"));
+    let read = token("read");
+    let enrol = token("enrol");
+    let admin = token("admin");
+    let other_key = server.enrol("other");
     let mut expected = BTreeMap::from([
         ("GET /healthz", "anyone"),
         ("GET /readyz", "anyone"),
@@ -108,7 +113,7 @@ fn tokens_are_hashed_unlogged_and_revoked_on_every_replica() {
     let replica = Server::with(&["--database-url", &server.database_url()]);
     let url = server.url.clone();
     let cli = |arguments: &str| {
-        Outcome::of(
+        ProgramOutput::of(
             command("gpufleet")
                 .env("GPUFLEET_ADMIN_TOKEN", ADMIN)
                 .args(["--server", &url])
@@ -122,7 +127,8 @@ fn tokens_are_hashed_unlogged_and_revoked_on_every_replica() {
     // The replica has no admin token, but its database now holds one.
     eventually("the replica requires tokens", || (replica.get("/fleet").status == 401).then_some(()));
     let status = |server: &Server| server.send_as(secret, "GET", "/fleet", &Value::Null).status;
-    assert_eq!((status(&server), status(&replica)), (200, 200));
+    assert_eq!(status(&server), 200);
+    assert_eq!(status(&replica), 200);
     assert!(cli("token list").expect(0, "").stdout.contains("read"));
     cli("token revoke 1").expect(0, "");
     cli("token revoke 2").expect(2, "no token 2");
@@ -130,8 +136,9 @@ fn tokens_are_hashed_unlogged_and_revoked_on_every_replica() {
     eventually("the replica refuses it", || (status(&replica) == 401).then_some(()));
 
     let log = std::fs::read_to_string(server.data.path().join("server.log")).unwrap();
-    let dump =
-        Outcome::of(std::process::Command::new("pg_dump").arg(server.database_url())).expect(0, "").stdout;
+    let dump = ProgramOutput::of(std::process::Command::new("pg_dump").arg(server.database_url()))
+        .expect(0, "")
+        .stdout;
     let everything = [&log, &dump, &cli("token list --json").stdout];
     assert!(
         log.contains("/tokens")
@@ -148,7 +155,7 @@ fn an_agent_with_the_admin_token_reports_without_enrolling() {
     let server = Server::with_tokens(&[]);
     let agent = |token| {
         let arguments = ["run", "--once", "--id", "n", "--server", &server.url];
-        Outcome::of(command("gpufleet-agent").args(arguments).env("GPUFLEET_TOKEN", token))
+        ProgramOutput::of(command("gpufleet-agent").args(arguments).env("GPUFLEET_TOKEN", token))
     };
     agent("").expect(2, "GPUFLEET_TOKEN");
     assert!(!agent(ADMIN).expect(0, "reported n").stderr.contains("enrolled"));

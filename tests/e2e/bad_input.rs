@@ -134,7 +134,8 @@ fn mutate(value: &mut Value, random: &mut fastrand::Rng) {
 #[test]
 fn no_mutation_of_a_real_report_gives_a_server_error() {
     let server = Server::start();
-    let (original, mut random) = (read_json("tests/fixtures/h200-report.json"), fastrand::Rng::with_seed(1));
+    let original = read_json("tests/fixtures/h200-report.json");
+    let mut random = fastrand::Rng::with_seed(1);
     let mut statuses = std::collections::BTreeSet::new();
     for _ in 0..300 {
         let mut report = original.clone();

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Server, column, gpufleet, read_json, report, scratch, with};
+use crate::harness::{ProgramOutput, Server, column, gpufleet, read_json, report, scratch, with};
 use crate::inspect::{fixture, fixtures, zip};
 
 /// Runs a check on `nodes`, in a folder with these files.
-fn check(nodes: &Value, files: &[(&str, &[u8])], flags: &str) -> Outcome {
+fn check(nodes: &Value, files: &[(&str, &[u8])], flags: &str) -> ProgramOutput {
     let folder = scratch();
     let inventory = json!({"nodes": nodes}).to_string();
     for (name, content) in files.iter().chain([&("fleet.json", inventory.as_bytes())]) {
@@ -35,7 +35,8 @@ fn every_case_gives_its_verdict() {
 
 #[test]
 fn a_server_and_its_export_check_alike() {
-    let (server, folder) = (Server::start(), scratch());
+    let server = Server::start();
+    let folder = scratch();
     server.import(&read_json("examples/fleet.json"));
     server.put("h200", &read_json("tests/fixtures/h200-report.json"));
     server.put("mi210", &json!({"devices": [{"capability": "gfx90a:sramecc+:xnack+"}]}));
@@ -53,7 +54,9 @@ fn a_server_and_its_export_check_alike() {
     ] {
         let online = gpufleet(&fixtures(), &format!("check {line} --server {}", server.url));
         let offline = gpufleet(&fixtures(), &format!("check {line} --inventory {}", export.display()));
-        assert_eq!((online.code, offline.code, &online.stdout), (code, code, &offline.stdout), "{line}");
+        assert_eq!(online.code, code, "{line}");
+        assert_eq!(offline.code, code, "{line}");
+        assert_eq!(online.stdout, offline.stdout, "{line}");
     }
 
     let description = gpufleet(&fixtures(), "inspect --json .").json();
@@ -117,7 +120,8 @@ fn what_only_a_file_can_get_wrong_is_found() {
         (arm, "a.so", "fails", json!("wrong_host_arch")),
     ] {
         let result = &check(&nodes, &files, &format!("--json {flags}")).json()["results"][0];
-        assert_eq!((&result["verdict"], &result["code"]), (&json!(verdict), &code), "{flags}");
+        assert_eq!(result["verdict"], json!(verdict), "{flags}");
+        assert_eq!(result["code"], code, "{flags}");
     }
 }
 

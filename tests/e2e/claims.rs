@@ -4,15 +4,17 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::harness::{ADMIN, Outcome, Reply, Server, column, command, eventually, report, scratch, with};
+use crate::harness::{
+    ADMIN, ProgramOutput, Reply, Server, column, command, eventually, report, scratch, with,
+};
 
-struct Host<'a> {
+struct EnrolledHost<'a> {
     server: &'a Server,
     key: String,
     report: Value,
 }
 
-impl<'a> Host<'a> {
+impl<'a> EnrolledHost<'a> {
     /// Enrols as `n`, and reports.
     fn boot(server: &'a Server, capability: &str, driver: &str, uuid: &str) -> Self {
         let mut report = report(capability, driver);
@@ -51,58 +53,59 @@ fn a_reinstalled_host_enrols_again_and_is_the_same_node() {
     server.import(
         &json!({"nodes": [{"id": "n", "labels": {"rack": "1"}, "devices": [{"capability": "7.0"}]}]}),
     );
-    Host::boot(&server, "9.0", "535.183.01", "GPU-a");
+    EnrolledHost::boot(&server, "9.0", "535.183.01", "GPU-a");
     for _ in 0..12 {
-        Host::boot(&server, "9.0", "580.178.04", "GPU-a");
+        EnrolledHost::boot(&server, "9.0", "580.178.04", "GPU-a");
     }
-    assert_eq!(
-        (ids(&server), contested(&server), server.targets()),
-        (json!(["n"]), json!([]), json!(["sm_90"]))
-    );
+    assert_eq!(ids(&server), json!(["n"]));
+    assert_eq!(contested(&server), json!([]));
+    assert_eq!(server.targets(), json!(["sm_90"]));
     assert_eq!(server.sql("SELECT count(*) FROM credentials WHERE revoked_at IS NULL"), "9");
 
     // A cloud's replacement for a machine that is long gone changes nothing in any plan.
     server.sql("UPDATE nodes SET last_seen = now() - interval '1 hour'");
-    Host::boot(&server, "9.0", "580.178.04", "GPU-b");
-    assert_eq!(
-        (ids(&server), &server.get("/nodes/n").json()["labels"]),
-        (json!(["n"]), &json!({"rack": "1"}))
-    );
+    EnrolledHost::boot(&server, "9.0", "580.178.04", "GPU-b");
+    assert_eq!(ids(&server), json!(["n"]));
+    assert_eq!(server.get("/nodes/n").json()["labels"], json!({"rack": "1"}));
 }
 
 #[test]
 fn two_claimants_are_a_problem_and_both_keep_their_targets() {
     let server = Server::with_tokens(&[]);
-    let volta = Host::boot(&server, "7.0", "535.183.01", "GPU-a");
+    let volta = EnrolledHost::boot(&server, "7.0", "535.183.01", "GPU-a");
     let volta_receipt = volta.put().json();
     server.send("PATCH", "/nodes/n", &json!({"labels": {"pool": "train"}})).json();
     server.sql("UPDATE nodes SET last_seen = now() - interval '1 day'");
     // Even under the other's UUID, it may not remove a capability.
-    let hopper = Host::boot(&server, "9.0", "580.178.04", "GPU-a");
+    let hopper = EnrolledHost::boot(&server, "9.0", "580.178.04", "GPU-a");
     let both = json!(["n", "n:claimant-2"]);
     for _ in 0..2 {
         let plan = server.get("/fleet/targets?selector=pool%3Dtrain").json();
-        assert_eq!(
-            (&plan["builds"][0]["targets"], &plan["builds"][0]["toolkit"]),
-            (&json!(["sm_70", "sm_90"]), &json!("12.2"))
-        );
-        assert_eq!((ids(&server), contested(&server)), (both.clone(), both.clone()));
-        assert_eq!((volta.beat(&volta_receipt), hopper.beat(&volta_receipt)), (204, 409));
-        assert_eq!((volta.put().status, hopper.put().status), (200, 200));
+        assert_eq!(plan["builds"][0]["targets"], json!(["sm_70", "sm_90"]));
+        assert_eq!(plan["builds"][0]["toolkit"], json!("12.2"));
+        assert_eq!(ids(&server), both.clone());
+        assert_eq!(contested(&server), both.clone());
+        assert_eq!(volta.beat(&volta_receipt), 204);
+        assert_eq!(hopper.beat(&volta_receipt), 409);
+        assert_eq!(volta.put().status, 200);
+        assert_eq!(hopper.put().status, 200);
     }
     assert_eq!(column(&server.get("/nodes/n").json()["problems"], "code"), json!(["identity_conflict"]));
 
     // Retiring one revokes its key alone, and the other has the id again.
     assert_eq!(server.send("DELETE", "/nodes/n", &Value::Null).status, 204);
-    assert_eq!((hopper.put().status, volta.beat(&volta_receipt), volta.put().status), (401, 409, 200));
-    assert_eq!(
-        (ids(&server), contested(&server), server.targets()),
-        (json!(["n"]), json!([]), json!(["sm_70"]))
-    );
+    assert_eq!(hopper.put().status, 401);
+    assert_eq!(volta.beat(&volta_receipt), 409);
+    assert_eq!(volta.put().status, 200);
+    assert_eq!(ids(&server), json!(["n"]));
+    assert_eq!(contested(&server), json!([]));
+    assert_eq!(server.targets(), json!(["sm_70"]));
 
-    let ada = Host::boot(&server, "8.9", "580.178.04", "GPU-c");
+    let ada = EnrolledHost::boot(&server, "8.9", "580.178.04", "GPU-c");
     assert_eq!(server.send("DELETE", "/nodes/n:claimant-2", &Value::Null).status, 204);
-    assert_eq!((volta.put().status, ada.put().status, contested(&server)), (401, 200, json!([])));
+    assert_eq!(volta.put().status, 401);
+    assert_eq!(ada.put().status, 200);
+    assert_eq!(contested(&server), json!([]));
 }
 
 #[test]
@@ -112,36 +115,36 @@ fn neither_a_look_alike_nor_an_import_hides_a_claimant() {
     let volta = with(with(slot.clone(), "uuid", json!("GPU-a")), "capability", json!("7.0"));
     let imported = json!({"id": "n", "labels": {"gpufleet/ignore": "true"}, "driver": {"cuda": "12.2"}, "devices": [volta]});
     server.import(&json!({"nodes": [imported]}));
-    Host::boot(&server, "9.0", "580.178.04", "GPU-b");
-    assert_eq!((contested(&server), server.targets()), (json!(["n", "n:claimant-2"]), json!(["sm_90"])));
+    EnrolledHost::boot(&server, "9.0", "580.178.04", "GPU-b");
+    assert_eq!(contested(&server), json!(["n", "n:claimant-2"]));
+    assert_eq!(server.targets(), json!(["sm_90"]));
     server.send("PATCH", "/nodes/n:claimant-2", &json!({"labels": {"gpufleet/ignore": null}})).json();
     server.send("PATCH", "/nodes/n", &json!({"labels": {"pool": "a"}})).json();
     assert_eq!(server.get("/fleet/targets/torch?selector=pool").text, "7.0;9.0+PTX\n");
 
     let copy = Server::with_tokens(&[]);
     copy.import(&json!({"nodes": server.get("/nodes").json()["items"]}));
-    Host::boot(&copy, "9.0", "580.178.04", "GPU-b");
+    EnrolledHost::boot(&copy, "9.0", "580.178.04", "GPU-b");
     let problems = vec![json!({"code": "cuda_init_failed", "message": ""}); 256];
     copy.send_as(&copy.enrol("n"), "PUT", "/nodes/n", &json!({"devices": [slot], "problems": problems}))
         .json();
-    assert_eq!(
-        (ids(&copy), copy.targets()),
-        (json!(["n", "n:claimant-2", "n:claimant-3"]), json!(["sm_70", "sm_90"]))
-    );
-    Outcome::of(command("gpufleet").args(["nodes", "--server", &copy.url, "--token", ADMIN])).expect(0, "");
+    assert_eq!(ids(&copy), json!(["n", "n:claimant-2", "n:claimant-3"]));
+    assert_eq!(copy.targets(), json!(["sm_70", "sm_90"]));
+    ProgramOutput::of(command("gpufleet").args(["nodes", "--server", &copy.url, "--token", ADMIN]))
+        .expect(0, "");
 }
 
 #[test]
 fn clones_that_both_report_are_told_apart_up_to_a_limit() {
     let server = Server::with_tokens(&[]);
-    let first = Host::boot(&server, "9.0", "535.183.01", "GPU-a");
-    Host::boot(&server, "9.0", "580.178.04", "GPU-a");
+    let first = EnrolledHost::boot(&server, "9.0", "535.183.01", "GPU-a");
+    EnrolledHost::boot(&server, "9.0", "580.178.04", "GPU-a");
     assert_eq!(contested(&server), json!([]));
     first.put().json();
     assert_eq!(contested(&server), json!(["n", "n:claimant-2"]));
     assert_eq!(server.get("/fleet/targets").json()["builds"][0]["toolkit"], "12.2");
 
-    (3..=8).for_each(|number| _ = Host::boot(&server, "9.0", "580.178.04", &format!("GPU-{number}")));
+    (3..=8).for_each(|number| _ = EnrolledHost::boot(&server, "9.0", "580.178.04", &format!("GPU-{number}")));
     server.send_as(&server.enrol("n"), "PUT", "/nodes/n", &report("8.0", "580")).is_problem(
         409,
         "too_many_claimants",
@@ -152,15 +155,17 @@ fn clones_that_both_report_are_told_apart_up_to_a_limit() {
 
 #[test]
 fn an_agent_trades_its_token_for_a_key_that_retiring_revokes() {
-    let (server, state) = (Server::with_tokens(&[]), scratch());
+    let server = Server::with_tokens(&[]);
+    let state = scratch();
     let replica = Server::with_tokens(&["--database-url", &server.database_url()]);
     let token = server.send("POST", "/tokens", &json!({"role": "enrol"})).json();
     let run = |token: &str| {
         let mut agent = command("gpufleet-agent");
         agent.args(["run", "--once", "--id", "n", "--server", &replica.url, "--state-dir"]).arg(state.path());
-        Outcome::of(agent.env("GPUFLEET_TOKEN", token))
+        ProgramOutput::of(agent.env("GPUFLEET_TOKEN", token))
     };
-    let (secret, file) = (token["token"].as_str().unwrap(), state.path().join("key.json"));
+    let secret = token["token"].as_str().unwrap();
+    let file = state.path().join("key.json");
     run(secret).expect(0, "enrolled n");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(run("").expect(0, "").stderr, "");

@@ -6,16 +6,18 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use crate::harness::{
-    Outcome, Server, column, command, gpufleet, read_json, report, repository, scratch, with, write_script,
+    ProgramOutput, Server, column, command, gpufleet, read_json, report, repository, scratch, with,
+    write_script,
 };
 
-fn on_example(line: &str) -> Outcome {
+fn on_example(line: &str) -> ProgramOutput {
     gpufleet(repository(), &format!("{line} --inventory examples/fleet.json"))
 }
 
 #[test]
 fn a_server_and_its_export_answer_alike() {
-    let (server, folder) = (Server::start(), scratch());
+    let server = Server::start();
+    let folder = scratch();
     server.import(&read_json("examples/fleet.json"));
     server.put("h200", &read_json("tests/fixtures/h200-report.json"));
     server
@@ -42,13 +44,11 @@ fn a_server_and_its_export_answer_alike() {
         ("nodes list --json --selector pool=train", 0),
         ("nodes show ada-01", 0),
     ] {
-        let (online, offline) =
-            (online(line), gpufleet(folder.path(), &format!("{line} --inventory fleet.json")));
-        assert_eq!(
-            (online.code, &online.stdout, &online.stderr),
-            (code, &offline.stdout, &offline.stderr),
-            "{line}"
-        );
+        let online = online(line);
+        let offline = gpufleet(folder.path(), &format!("{line} --inventory fleet.json"));
+        assert_eq!(online.code, code, "{line}");
+        assert_eq!(online.stdout, offline.stdout, "{line}");
+        assert_eq!(online.stderr, offline.stderr, "{line}");
         assert!(offline.code == code && !online.stdout.contains('\u{1b}'), "{line}");
     }
     let plan = server.get("/fleet/targets").json();
@@ -90,14 +90,15 @@ fn an_empty_variable_is_unset_and_a_flag_wins_over_a_set_one() {
     for server in ["", "127.0.0.1:1"] {
         let mut gpufleet = command("gpufleet");
         gpufleet.current_dir(repository()).envs([("GPUFLEET_SERVER", server), ("GPUFLEET_TIMEOUT", "")]);
-        Outcome::of(gpufleet.args(["targets", "--inventory", "examples/fleet.json"])).expect(0, "");
+        ProgramOutput::of(gpufleet.args(["targets", "--inventory", "examples/fleet.json"])).expect(0, "");
     }
 }
 
 #[test]
 fn a_lock_holds_until_the_fleet_needs_another_build() {
     let folder = scratch();
-    let (fleet, lock) = (folder.path().join("fleet.json"), folder.path().join("gpufleet.lock"));
+    let fleet = folder.path().join("fleet.json");
+    let lock = folder.path().join("gpufleet.lock");
     std::fs::copy(repository().join("examples/fleet.json"), &fleet).unwrap();
     let run = |line: &str| gpufleet(folder.path(), &format!("targets --inventory fleet.json {line}"));
     run("--locked").expect(2, "--lock gpufleet.lock");
@@ -159,7 +160,7 @@ fn toolkit_auto_asks_nvcc() {
     let nvcc = folder.path().join("nvcc");
     let auto = || {
         let arguments = "targets --inventory examples/fleet.json --toolkit auto --json".split(' ');
-        Outcome::of(command("gpufleet").current_dir(repository()).env("CUDACXX", &nvcc).args(arguments))
+        ProgramOutput::of(command("gpufleet").current_dir(repository()).env("CUDACXX", &nvcc).args(arguments))
     };
     auto().expect(2, "found no nvcc");
     write_script(&nvcc, "echo 'Cuda compilation tools, release 12.6, V12.6.85'");
@@ -209,7 +210,7 @@ fn man_pages_name_the_variables_but_not_their_values() {
     let folder = scratch();
     let mut man = command("gpufleet");
     man.args(["man", "new"]).current_dir(&folder);
-    Outcome::of(man.env("GPUFLEET_SERVER", "http://builders.invalid").env("GPUFLEET_TOKEN", ""))
+    ProgramOutput::of(man.env("GPUFLEET_SERVER", "http://builders.invalid").env("GPUFLEET_TOKEN", ""))
         .expect(0, "");
     for name in ["gpufleet.1", "gpufleet-targets.1", "gpufleet-token-create.1"] {
         let page = std::fs::read_to_string(folder.path().join("new").join(name)).unwrap();

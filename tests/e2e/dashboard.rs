@@ -70,10 +70,8 @@ fn the_cookie_opens_the_pages_of_every_replica_and_nothing_else() {
     owner.put("secret-01", &report("9.0", "580.178.04"));
     let guest = Server::with_tokens(&["--database-url", &owner.database_url()]);
     let signed_in = sign_in(&owner, "/ui/nodes/secret-01?limit=5", ADMIN, "https://fleet.example");
-    assert_eq!(
-        (signed_in.status, &signed_in.headers["location"]),
-        (303, &"../../ui/nodes/secret-01?limit=5".parse().unwrap())
-    );
+    assert_eq!(signed_in.status, 303);
+    assert_eq!(signed_in.headers["location"], "../../ui/nodes/secret-01?limit=5");
     let attributes = signed_in.headers["set-cookie"].to_str().unwrap();
     assert!(["; HttpOnly", "; SameSite=Lax", "; Secure"].iter().all(|wanted| attributes.contains(wanted)));
     assert!(!attributes.contains(ADMIN));
@@ -106,7 +104,8 @@ fn every_page_is_under_the_policy_and_links_only_relatively() {
     for (path, status) in PAGES.map(|path| (path, 200)).into_iter().chain(faults).chain(more) {
         let page = open(&server, path, "");
         let header = |name: &str| page.headers[name].to_str().unwrap();
-        assert_eq!((page.status, header("content-type")), (status, "text/html; charset=utf-8"), "{path}");
+        assert_eq!(page.status, status, "{path}");
+        assert_eq!(header("content-type"), "text/html; charset=utf-8", "{path}");
         assert!(header("content-security-policy").starts_with("default-src 'none';"));
         assert!(!header("content-security-policy").contains("unsafe"));
         assert_eq!(header("cache-control"), "no-store");
@@ -125,7 +124,8 @@ fn an_address_cut_short_leads_to_the_overview() {
     let server = Server::start();
     for (path, overview) in [("/ui", "./"), ("/ui/", "../")] {
         let reply = open(&server, path, "");
-        assert_eq!((reply.status, reply.headers["location"].to_str().unwrap()), (303, overview));
+        assert_eq!(reply.status, 303);
+        assert_eq!(reply.headers["location"].to_str().unwrap(), overview);
     }
 }
 
@@ -145,7 +145,8 @@ fn the_count_of_ignored_nodes_leads_to_exactly_those() {
         server.send("PATCH", &format!("/nodes/{id}"), &labels).json();
     }
     let overview = open(&server, "/?selector=pool%3Da", "").text;
-    let link = overview.split_once("\">2 ignored</a>").unwrap().0.rsplit_once("href=\".").unwrap().1;
+    let (before_text, _) = overview.split_once("\">2 ignored</a>").unwrap();
+    let (_, link) = before_text.rsplit_once("href=\".").unwrap();
     let list = open(&server, &link.replace("&amp;", "&"), "").text;
     assert_eq!(nodes.map(|(id, ..)| list.contains(id)), [true, true, false, false]);
 }

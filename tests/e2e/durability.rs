@@ -6,12 +6,13 @@ use std::net::TcpStream;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::harness::{Outcome, Server, command, eventually, report, scratch};
+use crate::harness::{ProgramOutput, Server, command, eventually, report, scratch};
 
 #[test]
 fn sigterm_lets_a_request_finish_and_stops_postgres() {
     let mut server = Server::start();
-    let (address, body) = (server.url.trim_start_matches("http://").to_owned(), r#"{"devices": []}"#);
+    let address = server.url.trim_start_matches("http://").to_owned();
+    let body = r#"{"devices": []}"#;
     let mut stream = TcpStream::connect(&address).unwrap();
     let head = format!(
         "PUT /nodes/n HTTP/1.1\r\nHost: {address}\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n",
@@ -46,7 +47,7 @@ fn rows_restored_from_a_busier_cluster_are_read_once() {
 #[test]
 fn a_start_that_cannot_work_says_why() {
     let start = |arguments: &[&str]| {
-        Outcome::of(command("gpufleet-server").env("GPUFLEET_LISTEN", "127.0.0.1:0").args(arguments))
+        ProgramOutput::of(command("gpufleet-server").env("GPUFLEET_LISTEN", "127.0.0.1:0").args(arguments))
     };
     let running = Server::start();
     start(&["--data-dir", running.data.path().to_str().unwrap()]).expect(2, "another gpufleet-server");

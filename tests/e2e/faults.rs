@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Server, column, command, eventually, report, with};
+use crate::harness::{ProgramOutput, Server, column, command, eventually, report, with};
 use crate::link::{Cut, Link};
 
 /// Each writer's nodes have a capability of their own.
@@ -64,8 +64,11 @@ impl Load {
 
     fn run(self, faults: impl FnOnce(&Self)) -> Vec<String> {
         std::thread::scope(|scope| {
-            let (load, _stop) = (&self, Stop(&self.is_over));
-            (0..CAPABILITIES.len()).for_each(|writer| _ = scope.spawn(move || load.write(writer)));
+            let load = &self;
+            let _stop = Stop(&self.is_over);
+            for writer in 0..CAPABILITIES.len() {
+                scope.spawn(move || load.write(writer));
+            }
             scope.spawn(|| load.read());
             self.progress();
             faults(&self);
@@ -76,10 +79,12 @@ impl Load {
 
     /// Waits until more has been written and read.
     fn progress(&self) {
-        let counts = || (self.acknowledged.lock().unwrap().len(), self.plans_seen.load(SeqCst));
-        let (writes, reads) = counts();
+        let writes = || self.acknowledged.lock().unwrap().len();
+        let reads = || self.plans_seen.load(SeqCst);
+        let enough_writes = writes() + 30;
+        let enough_reads = reads() + 2;
         eventually("the load gets through", || {
-            (counts().0 > writes + 30 && counts().1 > reads + 2).then_some(())
+            (writes() > enough_writes && reads() > enough_reads).then_some(())
         });
     }
 
@@ -88,7 +93,8 @@ impl Load {
         let share = with(own.clone(), "problems", json!([{"code": "partial_view", "message": ""}]));
         for number in (0..10_000).take_while(|_| !self.is_over.load(SeqCst)) {
             let urls = self.urls.read().unwrap().clone();
-            let (id, replica) = (format!("w{writer}-{number}"), (writer + number / 2) % urls.len());
+            let id = format!("w{writer}-{number}");
+            let replica = (writer + number / 2) % urls.len();
             let (path, body) = if number % 2 == 0 { ("shared", &share) } else { (&*id, &own) };
             match self.http.put(format!("{}/nodes/{path}", urls[replica])).json(body).send() {
                 Ok(response) if response.status() == 200 && path == id => {
@@ -111,17 +117,13 @@ impl Load {
         let mut most = 0;
         while !self.is_over.load(SeqCst) {
             std::thread::sleep(Duration::from_millis(10));
-            let (url, due) = (self.urls.read().unwrap()[0].clone(), self.acknowledged_by_first.load(SeqCst));
-            let Ok(plan) = self
-                .http
-                .get(format!("{url}/fleet/targets"))
-                .send()
-                .and_then(|response| response.json::<Value>())
-            else {
-                continue;
-            };
+            let url = self.urls.read().unwrap()[0].clone();
+            let due = self.acknowledged_by_first.load(SeqCst);
+            let response = self.http.get(format!("{url}/fleet/targets")).send();
+            let Ok(plan) = response.and_then(|response| response.json::<Value>()) else { continue };
             assert_eq!(plan["builds"][0]["targets"], json!(["sm_75", "sm_80", "sm_86", "sm_90"]), "{plan}");
-            assert_eq!((&plan["builds"][0]["toolkit"], &plan["complete"]), (&json!("12.4"), &json!(true)));
+            assert_eq!(plan["builds"][0]["toolkit"], json!("12.4"));
+            assert_eq!(plan["complete"], json!(true));
             let count = plan["node_count"].as_u64().unwrap();
             let is_stale = plan["warnings"].to_string().contains("snapshot_stale");
             assert!(
@@ -222,10 +224,8 @@ fn without_postgres_reads_are_stale_and_writes_wait() {
     eventually("it is stale", || patient.get("/fleet").headers.contains_key("gpufleet-stale").then_some(()));
 
     let stale = patient.get("/fleet/targets/cmake");
-    assert_eq!(
-        (&*stale.text, &stale.headers["gpufleet-warnings"]),
-        ("90-real;90-virtual\n", &"snapshot_stale".parse().unwrap())
-    );
+    assert_eq!(&*stale.text, "90-real;90-virtual\n");
+    assert_eq!(stale.headers["gpufleet-warnings"], "snapshot_stale");
     assert_eq!(column(&strict.get("/fleet/targets").json()["warnings"], "code"), json!(["snapshot_expired"]));
     strict.get("/fleet/targets/cmake").is_problem(503, "snapshot_expired", "allow_stale=true");
     assert_eq!(strict.get("/fleet/targets/cmake?allow_stale=true").text, stale.text);
@@ -233,7 +233,7 @@ fn without_postgres_reads_are_stale_and_writes_wait() {
     strict.send("POST", "/fleet/check", &build).is_problem(503, "snapshot_expired", "allow_stale=true");
     assert_eq!(strict.send("POST", "/fleet/check?allow_stale=true", &build).json()["ok"], true);
     let ask = |arguments: &str| {
-        Outcome::of(command("gpufleet").env("GPUFLEET_SERVER", &strict.url).args(arguments.split(' ')))
+        ProgramOutput::of(command("gpufleet").env("GPUFLEET_SERVER", &strict.url).args(arguments.split(' ')))
     };
     for question in ["targets --format cmake", "check --targets sm_90 --toolkit 12.8"] {
         assert_eq!(ask(question).expect(2, "snapshot_expired").stdout, "");
@@ -285,7 +285,8 @@ fn an_outage_does_not_count_as_silence() {
     guest.put("n", &report("7.0", "580.178.04"));
     link.cut(Cut::Reset);
     eventually("a server that could hear it leaves it out", || (planned(&owner) == 0).then_some(()));
-    assert_eq!((is_stale(), planned(&guest)), (true, json!(1)));
+    assert!(is_stale());
+    assert_eq!(planned(&guest), json!(1));
     link.reconnect();
     eventually("it has recovered", || (!is_stale()).then_some(()));
     assert_eq!(planned(&guest), 1);

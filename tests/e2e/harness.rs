@@ -69,15 +69,15 @@ pub(crate) fn command(name: &str) -> Command {
 }
 
 /// Runs this checkout's command in `folder`. `line` is split at spaces.
-pub(crate) fn gpufleet(folder: &Path, line: &str) -> Outcome {
-    Outcome::of(command("gpufleet").current_dir(folder).args(line.split(' ')))
+pub(crate) fn gpufleet(folder: &Path, line: &str) -> ProgramOutput {
+    ProgramOutput::of(command("gpufleet").current_dir(folder).args(line.split(' ')))
 }
 
 /// A child writes it: a file that this process had open for writing could be "busy" when it is run.
 pub(crate) fn write_script(path: &Path, body: &str) {
     let mut shell = Command::new("sh");
     shell.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#]).arg(path).arg(body);
-    Outcome::of(&mut shell).expect(0, "");
+    ProgramOutput::of(&mut shell).expect(0, "");
 }
 
 /// Under /tmp, so that Postgres can enter it when the tests run as root.
@@ -85,13 +85,13 @@ pub(crate) fn scratch() -> TempDir {
     tempfile::tempdir_in("/tmp").unwrap()
 }
 
-pub(crate) struct Outcome {
+pub(crate) struct ProgramOutput {
     pub(crate) code: i32,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
 
-impl Outcome {
+impl ProgramOutput {
     pub(crate) fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -175,7 +175,8 @@ impl Reply {
         assert_eq!(self.status, status, "{}", self.text);
         assert_eq!(self.headers["content-type"], "application/problem+json");
         let problem: Value = serde_json::from_str(&self.text).unwrap();
-        assert_eq!((&problem["status"], &problem["code"]), (&json!(status), &json!(code)), "{problem}");
+        assert_eq!(problem["status"], json!(status), "{problem}");
+        assert_eq!(problem["code"], json!(code), "{problem}");
         assert!(problem["detail"].as_str().unwrap().contains(cause), "{problem} does not name {cause}");
     }
 }
@@ -287,7 +288,7 @@ impl Server {
 pub(crate) fn sql(url: &str, statements: &str) -> String {
     let mut psql = Command::new("psql");
     psql.args(["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", url, "--command", statements]);
-    Outcome::of(&mut psql).expect(0, "").stdout.trim().to_owned()
+    ProgramOutput::of(&mut psql).expect(0, "").stdout.trim().to_owned()
 }
 
 fn launch(programs: &Programs, data: &Path, arguments: &[&str]) -> (Process, String) {

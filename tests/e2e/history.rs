@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Reply, Server, column, command, eventually, report, with};
+use crate::harness::{ProgramOutput, Reply, Server, column, command, eventually, report, with};
 
 fn messages(server: &Server, id: &str) -> Vec<String> {
     let mut messages: Vec<String> = serde_json::from_value(column(
@@ -45,13 +45,11 @@ fn each_change_of_a_node_is_kept_also_after_it_retires() {
     let first = server.get("/nodes/n/history?limit=5").json();
     let second =
         server.get(&format!("/nodes/n/history?limit=3&cursor={}", first["next"].as_str().unwrap())).json();
-    assert_eq!(
-        (column(&second["items"], "kind"), &second["next"]),
-        (json!(["library", "driver", "added"]), &Value::Null)
-    );
+    assert_eq!(column(&second["items"], "kind"), json!(["library", "driver", "added"]));
+    assert_eq!(second["next"], Value::Null);
     server.get("/nodes/never/history").is_problem(404, "node_not_found", "never");
     let listed =
-        Outcome::of(command("gpufleet").args(["history", "n", "--server", &server.url])).expect(0, "");
+        ProgramOutput::of(command("gpufleet").args(["history", "n", "--server", &server.url])).expect(0, "");
     assert!(listed.stdout.contains("driver 535.183.01 to 580.65.06"));
 }
 
@@ -75,7 +73,8 @@ fn each_change_of_the_plan_is_kept_once_with_the_nodes_that_caused_it() {
         last["removed"].to_string().contains("toolkit 12.2")
             && last["added"].to_string().contains("toolkit 12.4")
     );
-    let listed = Outcome::of(command("gpufleet").args(["history", "--server", &owner.url])).expect(0, "");
+    let listed =
+        ProgramOutput::of(command("gpufleet").args(["history", "--server", &owner.url])).expect(0, "");
     assert!(
         listed.stdout.contains("by 2 nodes: v1, v2\n")
             && listed.stdout.contains("+ nvidia-x86_64-cuda12: target sm_70")

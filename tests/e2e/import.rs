@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Server, column, command, read_json, report, repository, scratch};
+use crate::harness::{ProgramOutput, Server, column, command, read_json, report, repository, scratch};
 
 fn fixtures() -> PathBuf {
     repository().join("tests/fixtures/import")
@@ -15,42 +15,36 @@ fn fixture(name: &str) -> String {
 }
 
 /// Runs among the fixtures. `line` is split at spaces.
-fn gpufleet(line: &str, input: impl AsRef<[u8]>) -> Outcome {
+fn gpufleet(line: &str, input: impl AsRef<[u8]>) -> ProgramOutput {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, input).unwrap();
     let stdin = file.reopen().unwrap();
-    Outcome::of(command("gpufleet").current_dir(fixtures()).args(line.split(' ')).stdin(stdin))
+    ProgramOutput::of(command("gpufleet").current_dir(fixtures()).args(line.split(' ')).stdin(stdin))
 }
 
 /// A line for each node: its id, `COUNTxCAPABILITY` for each device, and whatever else it has.
 #[track_caller]
-fn brief(outcome: &Outcome) -> Vec<String> {
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    let list = |value: &Value| value.as_array().unwrap().clone();
-    let node = |node: &Value| {
-        let device = |d: &Value| {
-            format!("{}x{}", d["count"].as_u64().unwrap_or(1), d["capability"].as_str().unwrap_or("?"))
-        };
-        let mut words = vec![text(&node["id"]).unwrap()];
-        words.extend(list(&node["devices"]).iter().map(device));
-        words.extend(
-            [&node["driver"]["version"], &node["driver"]["cuda"], &node["host"]["arch"]]
-                .into_iter()
-                .filter_map(text),
-        );
-        words.extend(
-            node["labels"]
-                .as_object()
-                .unwrap()
-                .iter()
-                .map(|(key, value)| format!("{key}={}", text(value).unwrap())),
-        );
-        words.extend(
-            list(&node["problems"]).iter().map(|problem| format!("!{}", text(&problem["code"]).unwrap())),
-        );
-        words.join(" ")
-    };
-    list(&outcome.json()["nodes"]).iter().map(node).collect()
+fn brief(outcome: &ProgramOutput) -> Vec<String> {
+    outcome.json()["nodes"].as_array().unwrap().iter().map(brief_of_node).collect()
+}
+
+fn brief_of_node(node: &Value) -> String {
+    let mut words = vec![node["id"].as_str().unwrap().to_owned()];
+    for device in node["devices"].as_array().unwrap() {
+        let count = device["count"].as_u64().unwrap_or(1);
+        let capability = device["capability"].as_str().unwrap_or("?");
+        words.push(format!("{count}x{capability}"));
+    }
+    for fact in [&node["driver"]["version"], &node["driver"]["cuda"], &node["host"]["arch"]] {
+        words.extend(fact.as_str().map(str::to_owned));
+    }
+    for (key, value) in node["labels"].as_object().unwrap() {
+        words.push(format!("{key}={}", value.as_str().unwrap()));
+    }
+    for problem in node["problems"].as_array().unwrap() {
+        words.push(format!("!{}", problem["code"].as_str().unwrap()));
+    }
+    words.join(" ")
 }
 
 #[track_caller]
@@ -72,7 +66,8 @@ fn read_host(text: &str) -> String {
 fn nvidia_smi_csv_is_read_with_any_columns_or_no_header() {
     assert_eq!(read("gpu-01.csv"), ["gpu-01 1x8.0 1x8.6 535.183.01"]);
     let device = &gpufleet("import --dry-run gpu-01.csv", "").json()["nodes"][0]["devices"][1];
-    assert_eq!((&device["pci_address"], &device["memory_mib"]), (&json!("0000:3b:00.0"), &json!(23028)));
+    assert_eq!(device["pci_address"], json!("0000:3b:00.0"));
+    assert_eq!(device["memory_mib"], json!(23028));
     let csv = fixture("gpu-01.csv");
     for (text, expected) in [
         (csv.split_once('\n').unwrap().1, "n 1x8.0 1x8.6 535.183.01"),
@@ -170,10 +165,8 @@ fn kubernetes_nodes_and_slices_are_read_apart_or_together() {
     let items = |name: &str| read_json(fixtures().join(name))["items"].as_array().unwrap().clone();
     let both = json!({"items": ([items("slices.json"), items("nodes.json")].concat())});
     for joined in [read("nodes.json slices.json"), read_text(both.to_string())] {
-        assert_eq!(
-            (joined.len(), joined[2].as_str()),
-            (7, "mixed 1x8.6 1x8.9 1x8.9 580.126.09 13.0 aarch64")
-        );
+        assert_eq!(joined.len(), 7);
+        assert_eq!(joined[2].as_str(), "mixed 1x8.6 1x8.9 1x8.9 580.126.09 13.0 aarch64");
     }
     assert_eq!(read_text(items("nodes.json")[3].to_string()), [nodes[3]]);
     let idle = json!({"apiVersion": "v1", "metadata": {"name": "n"}, "status": {"capacity": {"nvidia.com/gpu": "0"}}});
@@ -422,7 +415,9 @@ const ALL_FORMS: &str = "gpu-01.csv gpu-02.xml pdsh.txt nodes.json slices.json s
 
 #[test]
 fn a_server_plans_as_the_files_do_and_as_its_export_does() {
-    let (server, empty, folder) = (Server::start(), Server::start(), scratch());
+    let server = Server::start();
+    let empty = Server::start();
+    let folder = scratch();
     let on = |server: &Server, line: &str, input: &str| {
         gpufleet(&format!("{line} --server {}", server.url), input)
     };

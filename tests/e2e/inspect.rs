@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use crate::harness::{Outcome, column, command, repository, scratch};
+use crate::harness::{ProgramOutput, column, command, repository, scratch};
 
 const BINARY_FIXTURES: [&str; 10] = [
     "hip.hipfb",
@@ -40,11 +40,11 @@ pub(crate) fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     zip.finish().unwrap().into_inner()
 }
 
-fn inspect(folder: &Path, line: &str) -> Outcome {
-    Outcome::of(command("gpufleet").current_dir(folder).arg("inspect").args(line.split(' ')))
+fn inspect(folder: &Path, line: &str) -> ProgramOutput {
+    ProgramOutput::of(command("gpufleet").current_dir(folder).arg("inspect").args(line.split(' ')))
 }
 
-fn inspect_bytes(name: &str, content: &[u8]) -> Outcome {
+fn inspect_bytes(name: &str, content: &[u8]) -> ProgramOutput {
     let folder = scratch();
     std::fs::write(folder.path().join(name), content).unwrap();
     inspect(folder.path(), &format!("--json {name}"))
@@ -110,7 +110,8 @@ fn each_kind_of_file_is_described_as_it_was_built() {
     let found = inspect(&fixtures(), "--json .").json();
     assert_eq!(found["binaries"].as_array().unwrap().len(), expected.len());
     for (binary, (name, lines)) in found["binaries"].as_array().unwrap().iter().zip(expected) {
-        assert_eq!((&binary["name"], json!(outline(binary))), (&json!(format!("./{name}")), json!(lines)));
+        assert_eq!(binary["name"], json!(format!("./{name}")));
+        assert_eq!(json!(outline(binary)), json!(lines));
     }
     assert_eq!(found["binaries"][3]["needs"], json!(["libcudart.so.13"]));
 
@@ -292,7 +293,8 @@ fn samples() -> impl Iterator<Item = Vec<u8>> {
 
 #[test]
 fn every_truncation_is_an_error_that_names_the_file() {
-    let (folder, mut random) = (scratch(), fastrand::Rng::with_seed(5));
+    let folder = scratch();
+    let mut random = fastrand::Rng::with_seed(5);
     let mut names = Vec::new();
     for (index, sample) in samples().enumerate() {
         // Without its members an archive is a whole, empty one.
@@ -309,7 +311,8 @@ fn every_truncation_is_an_error_that_names_the_file() {
 
 #[test]
 fn no_corruption_makes_a_reader_panic() {
-    let (folder, mut random) = (scratch(), fastrand::Rng::with_seed(5));
+    let folder = scratch();
+    let mut random = fastrand::Rng::with_seed(5);
     for (index, sample) in samples().chain([fixture("kernel.ptx")]).enumerate() {
         for mutant in 0..300 {
             let mut bytes = sample.clone();

@@ -17,7 +17,7 @@ pub(crate) enum Cut {
 }
 
 #[derive(Default)]
-struct State {
+struct LinkState {
     is_cut: AtomicBool,
     is_silent: AtomicBool,
     cuts: AtomicU32,
@@ -25,20 +25,25 @@ struct State {
 
 pub(crate) struct Link {
     pub(crate) url: String,
-    state: Arc<State>,
+    state: Arc<LinkState>,
 }
 
 impl Link {
     pub(crate) fn to(owner: &Server) -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<State>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::<LinkState>::default();
         let url = format!("postgres://gpufleet@{}/postgres?sslmode=disable", listener.local_addr().unwrap());
-        let (socket, shared) = (owner.data.path().join("postgres/.s.PGSQL.5432"), Arc::clone(&state));
+        let socket = owner.data.path().join("postgres/.s.PGSQL.5432");
+        let shared = Arc::clone(&state);
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(postgres) = UnixStream::connect(&socket) else { continue };
                 client.set_nodelay(true).unwrap();
-                let (up, down, born) = (Arc::clone(&shared), Arc::clone(&shared), shared.cuts.load(SeqCst));
-                let (client_too, postgres_too) = (client.try_clone().unwrap(), postgres.try_clone().unwrap());
+                let up = Arc::clone(&shared);
+                let down = Arc::clone(&shared);
+                let born = shared.cuts.load(SeqCst);
+                let client_too = client.try_clone().unwrap();
+                let postgres_too = postgres.try_clone().unwrap();
                 std::thread::spawn(move || {
                     pump(&client, &postgres, &up, born);
                     client.shutdown(Shutdown::Both).and(postgres.shutdown(Shutdown::Both)).ok();
@@ -66,7 +71,7 @@ impl Link {
     }
 }
 
-fn pump(mut from: impl Read, mut to: impl Write, state: &State, born: u32) {
+fn pump(mut from: impl Read, mut to: impl Write, state: &LinkState, born: u32) {
     let mut buffer = [0; 16 << 10];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         let is_lost = state.is_cut.load(SeqCst) || state.cuts.load(SeqCst) != born;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::harness::{Outcome, Server, command, read_json, repository};
+use crate::harness::{ProgramOutput, Server, command, read_json, repository};
 
 fn pages() -> Vec<PathBuf> {
     let manual = std::fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -24,7 +24,7 @@ fn each_command_in_the_readme_prints_what_stands_below_it() {
     for (line, printed) in steps.into_iter().map(|step| step.split_once('\n').unwrap()) {
         let mut shell = Command::new("sh");
         shell.args(["-c", &line.replace("http://127.0.0.1:8750", &server.url)]).current_dir(repository());
-        assert_eq!(Outcome::of(shell.env_clear().env("PATH", &path)).stdout, printed, "{line}");
+        assert_eq!(ProgramOutput::of(shell.env_clear().env("PATH", &path)).stdout, printed, "{line}");
     }
 }
 

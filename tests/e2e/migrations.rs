@@ -32,12 +32,11 @@ fn a_database_of_the_first_migration_opens_whole() {
     crate::harness::sql(&url, &[&migration, &ledger, FIRST_ROWS].join(";\n"));
 
     let server = Server::with(&["--database-url", &url]);
-    assert_eq!((server.node_count(), server.targets()), (1, json!(["sm_70"])));
+    assert_eq!(server.node_count(), 1);
+    assert_eq!(server.targets(), json!(["sm_70"]));
     let node = server.get("/nodes/agent").json();
-    assert_eq!(
-        (&node["labels"], &node["libraries"][0]["version"]),
-        (&json!({"a": "1", "b": "2", "c": "3"}), &json!("9.14.0"))
-    );
+    assert_eq!(node["labels"], json!({"a": "1", "b": "2", "c": "3"}));
+    assert_eq!(node["libraries"][0]["version"], json!("9.14.0"));
     assert_eq!(
         column(&server.get("/fleet/problems").json()["problems"], "code"),
         json!(["gpu_lost", "cudnn_dropped_device"])

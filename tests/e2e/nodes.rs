@@ -14,11 +14,10 @@ fn a_broken_report_shrinks_nothing_and_a_clean_one_replaces() {
     for code in ["cuda_init_failed", "no_gpu"] {
         server.put("n", &json!({"devices": [], "problems": [{"code": code, "message": ""}]}));
         let plan = server.get("/fleet/targets").json();
-        assert_eq!((&plan["builds"][0]["toolkit"], server.targets()), (&json!("12.2"), json!(["sm_70"])));
-        assert_eq!(
-            (&plan["complete"], column(&plan["warnings"], "code")),
-            (&json!(true), json!(["node_degraded"]))
-        );
+        assert_eq!(plan["builds"][0]["toolkit"], json!("12.2"));
+        assert_eq!(server.targets(), json!(["sm_70"]));
+        assert_eq!(plan["complete"], json!(true));
+        assert_eq!(column(&plan["warnings"], "code"), json!(["node_degraded"]));
     }
     server.put("n", &with(report("9.0", "580.178.04"), "a_newer_agents_field", json!({"x": 1})));
     assert_eq!(server.targets(), json!(["sm_90"]));
@@ -36,10 +35,13 @@ fn a_heartbeat_holds_only_for_the_stored_report() {
         (server.get("/nodes/n").json()["last_seen"] != seen).then_some(())
     });
     let second = server.put("n", &report("9.0", "580.178.04"));
-    assert_eq!((beat(&first).status, beat(&second).status), (409, 204));
+    assert_eq!(beat(&first).status, 409);
+    assert_eq!(beat(&second).status, 204);
 
     let retire = |id: &str| Reply::to(server.request("DELETE", &format!("/nodes/{id}")));
-    assert_eq!((retire("n").status, retire("n").status, server.node_count()), (204, 204, 0));
+    assert_eq!(retire("n").status, 204);
+    assert_eq!(retire("n").status, 204);
+    assert_eq!(server.node_count(), 0);
     retire("never").is_problem(404, "node_not_found", "never");
     server.get("/nodes/n").is_problem(404, "node_not_found", "/nodes");
     assert_eq!(beat(&second).status, 409);
@@ -92,10 +94,8 @@ fn an_import_replaces_a_silent_agents_report_unless_it_is_its_export() {
 
     fall_silent();
     server.import(&json!({"nodes": [with(report("9.0", "580.178.04"), "id", json!("n"))]}));
-    assert_eq!(
-        (server.targets(), &server.get("/nodes/n").json()["last_seen"]),
-        (json!(["sm_90"]), &Value::Null)
-    );
+    assert_eq!(server.targets(), json!(["sm_90"]));
+    assert_eq!(server.get("/nodes/n").json()["last_seen"], Value::Null);
 }
 
 #[test]
@@ -105,10 +105,9 @@ fn a_poorer_import_erases_no_known_gpu_or_driver() {
     for device in [json!({}), json!({"capability": "7.5"})] {
         server.import(&json!({"nodes": [{"id": "n", "devices": [device]}]}));
         let plan = server.get("/fleet/targets").json();
-        assert_eq!(
-            (&plan["complete"], &plan["builds"][0]["toolkit"], server.targets()),
-            (&json!(true), &json!("12.4"), json!(["sm_75"]))
-        );
+        assert_eq!(plan["complete"], json!(true));
+        assert_eq!(plan["builds"][0]["toolkit"], json!("12.4"));
+        assert_eq!(server.targets(), json!(["sm_75"]));
     }
 }
 
@@ -127,13 +126,15 @@ fn pages_list_each_node_once() {
     let server = Server::start();
     let ids = ["A", "a", "a-1", "a.1", "a_1", "b", "b:2"];
     server.import(&json!({"nodes": ids.map(|id| json!({"id": id, "devices": []}))}));
-    let (mut listed, mut cursor) = (Vec::new(), String::new());
+    let mut listed = Vec::new();
+    let mut cursor = String::new();
     for _ in 0..3 {
         let page = server.get(&format!("/nodes?limit=3{cursor}")).json();
         listed.extend(column(&page["items"], "id").as_array().unwrap().clone());
         cursor = page["next"].as_str().map(|next| format!("&cursor={next}")).unwrap_or_default();
     }
-    assert_eq!((json!(listed), cursor.as_str()), (json!(ids), ""));
+    assert_eq!(json!(listed), json!(ids));
+    assert_eq!(cursor.as_str(), "");
     assert_eq!(server.get("/nodes?selector=id%3Db&limit=1").json()["next"], Value::Null);
 }
 

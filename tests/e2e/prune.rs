@@ -34,7 +34,8 @@ fn a_prune_retires_only_its_sources_nodes_and_guards_the_plan() {
     assert_eq!(prune(&server, &["h1", "v1"], false).json(), json!({"retired": ["h2", "odd"]}));
     assert_eq!(prune(&server, &["h1", "v1"], false).json(), json!({"retired": []}));
     assert_eq!(prune(&server, &[], true).json(), json!({"retired": ["h1", "v1"]}));
-    assert_eq!((ids(&server), server.targets()), (json!(["other", "taken"]), json!(["sm_90"])));
+    assert_eq!(ids(&server), json!(["other", "taken"]));
+    assert_eq!(server.targets(), json!(["sm_90"]));
     import(&server, "a", &[("v1", "7.0")]);
     assert_eq!(server.targets(), json!(["sm_70", "sm_90"]));
 }

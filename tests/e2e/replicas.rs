@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::harness::{Outcome, Process, Reply, Server, column, command, eventually, report};
+use crate::harness::{Process, ProgramOutput, Reply, Server, column, command, eventually, report};
 
 fn pair() -> (Server, Server) {
     let owner = Server::start();
@@ -21,8 +21,8 @@ fn a_write_that_commits_after_a_later_one_is_not_missed() {
     let mut psql = Command::new("psql");
     psql.args(["-XqAt", &server.database_url()]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut session = Process(psql.spawn().unwrap());
-    let (mut input, mut output) =
-        (session.0.stdin.take().unwrap(), BufReader::new(session.0.stdout.take().unwrap()).lines());
+    let mut input = session.0.stdin.take().unwrap();
+    let mut output = BufReader::new(session.0.stdout.take().unwrap()).lines();
     writeln!(input, r#"BEGIN; UPDATE nodes SET operator_labels = '{{"late": "yes"}}' RETURNING id;"#)
         .unwrap();
     assert_eq!(output.next().unwrap().unwrap(), "slow");
@@ -30,7 +30,8 @@ fn a_write_that_commits_after_a_later_one_is_not_missed() {
     // It has a higher transaction id than the open one, and the server has read it before that commits.
     server.put("fast", &report("9.0", "580.178.04"));
     let labelled = || server.get("/fleet?selector=late").json()["node_count"].clone();
-    assert_eq!((server.node_count(), labelled()), (2, json!(0)));
+    assert_eq!(server.node_count(), 2);
+    assert_eq!(labelled(), json!(0));
     writeln!(input, "COMMIT;").unwrap();
     eventually("the late write shows", || (labelled() == 1).then_some(()));
 }
@@ -59,7 +60,8 @@ fn a_heartbeat_shows_at_once_to_a_question_about_short_silences() {
     let planned = || server.get("/fleet/targets?seen_within=1m").json()["node_count"].clone();
     server.sql("UPDATE nodes SET last_seen = now() - interval '2 minutes'");
     assert_eq!(planned(), 0);
-    assert_eq!((server.send("POST", "/nodes/n/heartbeat", &receipt).status, planned()), (204, json!(1)));
+    assert_eq!(server.send("POST", "/nodes/n/heartbeat", &receipt).status, 204);
+    assert_eq!(planned(), json!(1));
 }
 
 #[test]
@@ -67,7 +69,9 @@ fn a_restored_backup_replaces_what_replicas_hold() {
     let (owner, guest) = pair();
     owner.put("old", &report("7.0", "580.178.04"));
     let dump = |arguments: &[&str]| {
-        Outcome::of(Command::new("pg_dump").args(arguments).arg(owner.database_url())).expect(0, "").stdout
+        ProgramOutput::of(Command::new("pg_dump").args(arguments).arg(owner.database_url()))
+            .expect(0, "")
+            .stdout
     };
     let backup = dump(&["--clean", "--if-exists", "--no-owner"]);
     let restore = |statements: &str| {
@@ -75,7 +79,7 @@ fn a_restored_backup_replaces_what_replicas_hold() {
         std::fs::write(&file, statements).unwrap();
         let mut psql = Command::new("psql");
         psql.args(["-Xq", "-v", "ON_ERROR_STOP=1", "-f"]).arg(file).arg(owner.database_url());
-        Outcome::of(&mut psql).expect(0, "");
+        ProgramOutput::of(&mut psql).expect(0, "");
     };
     let all_show = |targets| {
         eventually("both show it", || {
@@ -123,7 +127,7 @@ fn first_starts_migrate_together_and_a_newer_database_is_refused() {
 
     owner.sql("INSERT INTO _sqlx_migrations VALUES (9999, 'from a later release', now(), true, '', 0)");
     let start = |url: &str| {
-        Outcome::of(command("gpufleet-server").args(["--listen", "127.0.0.1:0", "--database-url", url]))
+        ProgramOutput::of(command("gpufleet-server").args(["--listen", "127.0.0.1:0", "--database-url", url]))
     };
     start(&owner.database_url()).expect(2, "newer gpufleet");
     start(&url.replace("fresh", "typo")).expect(2, "does not exist");
@@ -152,8 +156,10 @@ fn a_late_retry_overwrites_no_newer_report() {
     put(&guest, "boot-b/1", "570.124.06").json();
     assert_eq!(driver(), "570.124.06");
 
-    Outcome::of(command("gpufleet-agent").args(["run", "--once", "--id", "real", "--server", &owner.url]))
-        .expect(0, "");
+    ProgramOutput::of(
+        command("gpufleet-agent").args(["run", "--once", "--id", "real", "--server", &owner.url]),
+    )
+    .expect(0, "");
     let stored = owner.sql("SELECT sequence FROM nodes WHERE id = 'real'");
     let earlier = format!("{}/1", stored.split_once('/').unwrap().0);
     let late =

@@ -21,12 +21,12 @@ fn a_seeded_fleet_enrols_upgrades_and_churns() {
 
     let server = Server::with_tokens(&[]);
     let done = simulate(&server);
-    assert_eq!((done.heartbeats, done.upgrades + done.replacements, server.node_count()), (256, 64, 128));
+    assert_eq!(done.heartbeats, 256);
+    assert_eq!(done.upgrades + done.replacements, 64);
+    assert_eq!(server.node_count(), 128);
     let count = |kind| server.sql(&format!("SELECT count(*) FROM node_history WHERE message LIKE '{kind}%'"));
-    assert_eq!(
-        (count("driver 5"), count("retired")),
-        (done.upgrades.to_string(), done.replacements.to_string())
-    );
+    assert_eq!(count("driver 5"), done.upgrades.to_string());
+    assert_eq!(count("retired"), done.replacements.to_string());
     assert!(done.replacements > 0);
     let uuids = server.sql("SELECT jsonb_path_query(report, '$.devices[*].uuid') FROM reports");
     assert_eq!(uuids.lines().count(), uuids.lines().collect::<HashSet<_>>().len());

@@ -25,7 +25,8 @@ fn the_example_fleet_is_answered_on_every_route() {
     let server = Server::start();
     server.import(&read_json("examples/fleet.json"));
     let fleet = server.get("/fleet").json();
-    assert_eq!((&fleet["node_count"], &fleet["gpu_count"]), (&json!(12), &json!(73)));
+    assert_eq!(fleet["node_count"], json!(12));
+    assert_eq!(fleet["gpu_count"], json!(73));
     assert_eq!(column(&fleet["capabilities"], "node_count"), json!([2, 1, 3, 2, 4]));
     assert_eq!(column(&fleet["drivers"], "cuda"), json!(["12.2", "12.4", "12.8", "13.0"]));
     assert_eq!(server.get("/fleet?selector=pool%3Dserve").json()["node_count"], 3);
@@ -57,7 +58,8 @@ fn the_answer_does_not_grow_with_the_fleet() {
     let plan = server.get("/fleet/targets");
     assert!(plan.text.len() < 3000, "{}", plan.text);
     let nodes = &plan.json()["builds"][0]["groups"][1]["nodes"];
-    assert_eq!((&nodes["count"], &nodes["selector"]), (&json!(2500), &json!("gpu.capability=9.0")));
+    assert_eq!(nodes["count"], json!(2500));
+    assert_eq!(nodes["selector"], json!("gpu.capability=9.0"));
     assert_eq!(nodes["sample"].as_array().unwrap().len(), 10);
 }
 
@@ -74,10 +76,8 @@ fn the_tables_are_served() {
     assert_eq!(ends("/compat/llvm/3.2", "ptx"), json!(["3.0", "3.1"]));
     assert_eq!(ends("/compat/ptx/7.8", "targets"), json!(["sm_10", "sm_90"]));
     let family = server.get("/compat/targets/10.0f").json();
-    assert_eq!(
-        (&family["first_toolkit"], &family["runs_on"]),
-        (&json!("12.9"), &json!(["10.0", "10.3", "10.7"]))
-    );
+    assert_eq!(family["first_toolkit"], json!("12.9"));
+    assert_eq!(family["runs_on"], json!(["10.0", "10.3", "10.7"]));
     assert_eq!(server.get("/compat/targets/gfx9-4-generic").json()["runs_on"], json!(["gfx942", "gfx950"]));
     for path in ["cuda/14.0", "llvm/40", "ptx/6.9", "targets/sm_95", "targets/gfx1400"] {
         server.get(&format!("/compat/{path}")).is_problem(404, "not_in_tables", "upgrade");

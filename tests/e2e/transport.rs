@@ -7,11 +7,12 @@ use std::process::Command;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Reply, Server, command, report, scratch};
+use crate::harness::{ProgramOutput, Reply, Server, command, report, scratch};
 
 /// Serves one CONNECT to `target`, and returns the request's line.
 fn proxy_once(listener: &TcpListener, target: &str) -> String {
-    let (client, server) = (listener.accept().unwrap().0, TcpStream::connect(target).unwrap());
+    let (client, _) = listener.accept().unwrap();
+    let server = TcpStream::connect(target).unwrap();
     let head: Vec<_> =
         BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
@@ -32,7 +33,7 @@ fn clients_reach_a_tls_server_with_a_private_ca_and_through_a_proxy() {
         let arguments = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem {extra}"
         );
-        Outcome::of(Command::new("openssl").args(arguments.split_whitespace()).current_dir(&folder))
+        ProgramOutput::of(Command::new("openssl").args(arguments.split_whitespace()).current_dir(&folder))
             .expect(0, "");
     }
     let server = Server::with(&["--tls-cert", &path("server.pem"), "--tls-key", &path("server.key")]);
@@ -45,15 +46,15 @@ fn clients_reach_a_tls_server_with_a_private_ca_and_through_a_proxy() {
         ]);
         client
     };
-    Outcome::of(client("gpufleet-agent", "ca.pem").args(["run", "--once", "--id", "n"]))
+    ProgramOutput::of(client("gpufleet-agent", "ca.pem").args(["run", "--once", "--id", "n"]))
         .expect(0, "reported n");
-    Outcome::of(client("gpufleet", "other.pem").arg("nodes")).expect(2, "certificate");
-    Outcome::of(client("gpufleet", "ca.key").arg("nodes")).expect(2, "no PEM certificate");
+    ProgramOutput::of(client("gpufleet", "other.pem").arg("nodes")).expect(2, "certificate");
+    ProgramOutput::of(client("gpufleet", "ca.key").arg("nodes")).expect(2, "no PEM certificate");
     let mismatched = ["--tls-cert", &path("server.pem"), "--tls-key", &path("other.key")];
-    Outcome::of(command("gpufleet-server").args(mismatched)).expect(2, "cannot use the certificate");
+    ProgramOutput::of(command("gpufleet-server").args(mismatched)).expect(2, "cannot use the certificate");
 
-    let (listener, target) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), server.url.trim_start_matches("https://"));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let target = server.url.trim_start_matches("https://");
     let proxy = format!("http://{}", listener.local_addr().unwrap());
     // Only the proxy, which goes to this test's server, is given the name. Without tokens the server then refuses it.
     for (variable, host, code, cause) in
@@ -62,7 +63,7 @@ fn clients_reach_a_tls_server_with_a_private_ca_and_through_a_proxy() {
         std::thread::scope(|scope| {
             let request = scope.spawn(|| proxy_once(&listener, target));
             let mut nodes = client("gpufleet", "ca.pem");
-            let outcome = Outcome::of(nodes.env(variable, &proxy).args([
+            let outcome = ProgramOutput::of(nodes.env(variable, &proxy).args([
                 "nodes",
                 "--server",
                 &format!("https://{host}"),
@@ -85,17 +86,15 @@ fn the_fleet_routes_answer_304_until_their_answer_changes() {
     };
     for (index, tag) in tags.iter().enumerate() {
         let unchanged = ask(index, &format!("\"other\", W/{tag}"));
-        assert_eq!(
-            (unchanged.status, &*unchanged.text, unchanged.headers["etag"].to_str().unwrap()),
-            (304, "", &**tag)
-        );
+        assert_eq!(unchanged.status, 304);
+        assert_eq!(&*unchanged.text, "");
+        assert_eq!(unchanged.headers["etag"].to_str().unwrap(), &**tag);
     }
     let head = Reply::to(server.request("HEAD", "/fleet/targets?llvm=20"));
     let get = server.get("/fleet/targets?llvm=20");
-    assert_eq!(
-        (&head.headers["etag"], &*head.text, &get.json()["complete"]),
-        (&get.headers["etag"], "", &json!(true))
-    );
+    assert_eq!(head.headers["etag"], get.headers["etag"]);
+    assert_eq!(&*head.text, "");
+    assert_eq!(get.json()["complete"], json!(true));
     server.put("twin", &report("9.0", "580.178.04"));
     assert_eq!([1, 2].map(|index| ask(index, &tags[index]).status), [200, 304]);
     server.put("other", &report("8.0", "550.54.15"));
@@ -150,5 +149,6 @@ fn requests_are_counted_and_logged_with_their_ids() {
     let log = std::fs::read_to_string(server.data.path().join("server.log")).unwrap();
     let entries: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let entry = entries.iter().find(|entry| entry["request_id"] == "from-proxy.1").unwrap();
-    assert_eq!((&entry["path"], &entry["status"]), (&json!("/nodes/gone"), &json!(404)));
+    assert_eq!(entry["path"], json!("/nodes/gone"));
+    assert_eq!(entry["status"], json!(404));
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use super::{Host, LIBCUDA, NVML, codes, says};
-use crate::harness::{ADMIN, Outcome, Process, Server, column, eventually};
+use crate::harness::{ADMIN, Process, ProgramOutput, Server, column, eventually};
 
 const MODULE: &str = "550.54.15";
 const UUIDS: [&str; 2] =
@@ -41,7 +41,7 @@ fn agent(host: &Host) -> Command {
 }
 
 fn probe(host: &Host) -> Value {
-    Outcome::of(agent(host).args(["probe", "--json"])).expect(0, "").json()
+    ProgramOutput::of(agent(host).args(["probe", "--json"])).expect(0, "").json()
 }
 
 #[test]
@@ -50,17 +50,17 @@ fn it_reports_the_hosts_driver_and_nothing_of_the_image() {
     host.install("lib/libcudart.so.12", "CUDART=12080");
     host.write("bin/nvcc", "#!/bin/sh\necho release 12.8, V12.8.93\n").set_mode("bin/nvcc", 0o755);
     let report = probe(&host);
-    assert_eq!((report.get("libraries"), report.get("compilers"), codes(&report)), (None, None, json!([])));
+    assert_eq!(report.get("libraries"), None);
+    assert_eq!(report.get("compilers"), None);
+    assert_eq!(codes(&report), json!([]));
     assert_eq!(report["host"].as_object().unwrap().len(), 3, "{report}");
     assert!(["arch", "kernel", "agent_version"].iter().all(|name| report["host"][name].is_string()));
     let driver = json!({"version": MODULE, "cuda": "12.4", "flavour": "proprietary", "libcuda_version": MODULE,
                         "init_result": 0});
-    assert_eq!(
-        (&report["driver"], column(&report["devices"], "capability")),
-        (&driver, json!(["8.0", "8.9"]))
-    );
+    assert_eq!(report["driver"], driver);
+    assert_eq!(column(&report["devices"], "capability"), json!(["8.0", "8.9"]));
 
-    let tested = Outcome::of(agent(&host).args(["selftest", "--json"])).expect(0, "passed").json();
+    let tested = ProgramOutput::of(agent(&host).args(["selftest", "--json"])).expect(0, "passed").json();
     assert_eq!(column(&tested["devices"][0]["selftest"]["steps"], "name"), json!(["stream", "ptx"]));
     assert!(tested.get("libraries").is_none());
 }
@@ -72,7 +72,8 @@ fn an_images_own_libcuda_never_answers_for_the_host() {
     host.install("first/stubs/libcuda.so", "INIT=34 BARE");
     host.link("first/libcuda.so", "stubs/libcuda.so");
     let report = probe(&host);
-    assert_eq!((&report["driver"]["libcuda_version"], codes(&report)), (&json!(MODULE), json!([])));
+    assert_eq!(report["driver"]["libcuda_version"], json!(MODULE));
+    assert_eq!(codes(&report), json!([]));
     assert_eq!(column(&report["devices"], "capability"), json!(["8.0", "8.9"]));
 
     let host = bare();
@@ -84,12 +85,11 @@ fn an_images_own_libcuda_never_answers_for_the_host() {
 fn what_the_container_was_not_given_is_not_held_against_the_host() {
     let host = bare();
     let report = probe(&host);
-    assert_eq!((codes(&report), &report["driver"]["version"]), (json!(["partial_view"]), &json!(MODULE)));
+    assert_eq!(codes(&report), json!(["partial_view"]));
+    assert_eq!(report["driver"]["version"], json!(MODULE));
     says(&report, &["not given the host's libcuda", "NVIDIA's runtime"]);
-    assert_eq!(
-        (column(&report["devices"], "uuid"), &report["devices"][0]["name"]),
-        (json!(UUIDS), &json!("NVIDIA A100"))
-    );
+    assert_eq!(column(&report["devices"], "uuid"), json!(UUIDS));
+    assert_eq!(report["devices"][0]["name"], json!("NVIDIA A100"));
     let unknown = "Model: \t\t Unknown\nGPU UUID: \t GPU-????????-????-????-????-????????????\n";
     let report = probe(host.write("proc/driver/nvidia/gpus/0000:01:00.0/information", unknown));
     assert_eq!(
@@ -122,7 +122,8 @@ fn a_sandbox_that_hides_the_kernels_side_is_judged_by_its_libraries() {
     assert_eq!(codes(&probe(&host)), json!(["partial_view"]));
     add_libcuda(&host, "lib", MODULE, "INIT=0");
     let report = probe(&host);
-    assert_eq!((codes(&report), &report["driver"]["cuda"]), (json!([]), &json!("12.4")));
+    assert_eq!(codes(&report), json!([]));
+    assert_eq!(report["driver"]["cuda"], json!("12.4"));
 }
 
 #[test]
@@ -139,7 +140,8 @@ fn no_gpu_is_said_only_where_the_bus_shows() {
     assert_eq!(codes(&probe(&host)), json!(["partial_view"]));
     let properties = "gfx_target_version 90402\ndevice_id 29857\ndomain 0\nlocation_id 256\n";
     let report = probe(host.write("sys/class/kfd/kfd/topology/nodes/1/properties", properties));
-    assert_eq!((codes(&report), column(&report["devices"], "capability")), (json!([]), json!(["gfx942"])));
+    assert_eq!(codes(&report), json!([]));
+    assert_eq!(column(&report["devices"], "capability"), json!(["gfx942"]));
 }
 
 #[test]
@@ -149,11 +151,13 @@ fn a_new_pod_takes_its_node_over_with_or_without_the_driver() {
     let pod = |host: &Host| {
         let mut agent = agent(host);
         agent.args(["run", "--once", "--id", "n", "--server", &server.url]);
-        Outcome::of(agent.env("GPUFLEET_TOKEN", token["token"].as_str().unwrap())).expect(0, "enrolled n");
+        ProgramOutput::of(agent.env("GPUFLEET_TOKEN", token["token"].as_str().unwrap()))
+            .expect(0, "enrolled n");
         assert_eq!(column(&server.get("/nodes").json()["items"], "id"), json!(["n"]));
         (server.get("/fleet/targets").json()["complete"].clone(), codes(&server.get("/nodes/n").json()))
     };
-    let (blind, seeing) = (bare(), given_driver("INIT=0", "GPUS=2"));
+    let blind = bare();
+    let seeing = given_driver("INIT=0", "GPUS=2");
     assert_eq!(pod(&blind), (json!(false), json!(["partial_view"])));
     assert_eq!(pod(&seeing), (json!(true), json!([])));
     assert_eq!(pod(&blind), (json!(true), json!(["partial_view"])));
@@ -163,15 +167,18 @@ fn a_new_pod_takes_its_node_over_with_or_without_the_driver() {
 
 #[test]
 fn the_libraries_of_an_earlier_agent_on_the_host_become_unknown() {
-    let (server, host) = (Server::start(), given_driver("INIT=0", "GPUS=2"));
+    let server = Server::start();
+    let host = given_driver("INIT=0", "GPUS=2");
     host.install("lib/libnccl.so.2", "NCCL=23207");
     host.write("bin/nvcc", "#!/bin/sh\necho release 12.8, V12.8.93\n").set_mode("bin/nvcc", 0o755);
     let known_after = |mut agent: Command| {
-        Outcome::of(agent.args(["run", "--once", "--id", "n", "--server", &server.url])).expect(0, "");
-        let (node, floors) = (server.get("/nodes/n").json(), server.get("/fleet/libraries").text);
+        ProgramOutput::of(agent.args(["run", "--once", "--id", "n", "--server", &server.url])).expect(0, "");
+        let node = server.get("/nodes/n").json();
+        let floors = server.get("/fleet/libraries").text;
         [node.get("libraries").is_some(), node.get("compilers").is_some(), floors.contains("2.32.7")]
     };
-    assert_eq!((known_after(host.agent()), known_after(agent(&host))), ([true; 3], [false; 3]));
+    assert_eq!(known_after(host.agent()), [true; 3]);
+    assert_eq!(known_after(agent(&host)), [false; 3]);
 }
 
 #[test]
@@ -200,7 +207,8 @@ fn it_exits_when_the_hosts_driver_changes() {
 
 #[test]
 fn it_exits_when_its_token_is_refused() {
-    let (server, host) = (Server::with_tokens(&[]), bare());
+    let server = Server::with_tokens(&[]);
+    let host = bare();
     let reader = server.send_as(ADMIN, "POST", "/tokens", &json!({"role": "read"})).json();
     for token in ["", "revoked", reader["token"].as_str().unwrap()] {
         let mut agent = agent(&host);
@@ -212,17 +220,19 @@ fn it_exits_when_its_token_is_refused() {
 
 #[test]
 fn a_setting_that_is_left_blank_is_not_set() {
-    let (server, host) = (Server::start(), bare());
+    let server = Server::start();
+    let host = bare();
     let mut agent = agent(&host);
     agent.envs(["LABEL", "TOKEN", "CA_CERT", "INTERVAL"].map(|name| (format!("GPUFLEET_{name}"), "")));
     agent.args(["run", "--once", "--server", &server.url]);
-    Outcome::of(agent.env("GPUFLEET_ID", "")).expect(2, "give the node's name");
-    Outcome::of(agent.env("GPUFLEET_ID", "n")).expect(0, "reported n");
+    ProgramOutput::of(agent.env("GPUFLEET_ID", "")).expect(2, "give the node's name");
+    ProgramOutput::of(agent.env("GPUFLEET_ID", "n")).expect(0, "reported n");
 }
 
 #[test]
 fn it_needs_an_id_and_refuses_a_search() {
     let host = Host::with(&[(LIBCUDA, "INIT=0")]);
-    Outcome::of(agent(&host).args(["run", "--once", "--server", "127.0.0.1:1"])).expect(2, "GPUFLEET_ID");
-    Outcome::of(agent(&host).args(["probe", "--search", "lib"])).expect(2, "run the agent on the host");
+    ProgramOutput::of(agent(&host).args(["run", "--once", "--server", "127.0.0.1:1"]))
+        .expect(2, "GPUFLEET_ID");
+    ProgramOutput::of(agent(&host).args(["probe", "--search", "lib"])).expect(2, "run the agent on the host");
 }

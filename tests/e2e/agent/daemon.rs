@@ -5,11 +5,12 @@ use std::process::Stdio;
 use nix::sys::signal::Signal;
 
 use super::{Host, LIBCUDA, NVML};
-use crate::harness::{Outcome, Process, Reply, Server, eventually};
+use crate::harness::{Process, ProgramOutput, Reply, Server, eventually};
 
 #[test]
 fn run_keeps_the_server_current_and_stops_cleanly() {
-    let (server, host) = (Server::start(), Host::with(&[(LIBCUDA, "INIT=0")]));
+    let server = Server::start();
+    let host = Host::with(&[(LIBCUDA, "INIT=0")]);
     let mut agent = host.agent();
     agent.args(["run", "--server", &server.url, "--id", "n", "--label", "pool=train", "--interval", "200ms"]);
     let mut agent = Process(agent.stderr(Stdio::null()).spawn().unwrap());
@@ -33,10 +34,11 @@ fn run_keeps_the_server_current_and_stops_cleanly() {
 
 #[test]
 fn once_sends_only_what_is_new_and_fails_without_a_server() {
-    let (mut server, host) = (Server::start(), Host::with(&[(LIBCUDA, "INIT=0")]));
+    let mut server = Server::start();
+    let host = Host::with(&[(LIBCUDA, "INIT=0")]);
     let url = server.url.clone();
     let once = |label: &str| {
-        Outcome::of(host.agent().args([
+        ProgramOutput::of(host.agent().args([
             "run",
             "--once",
             "--id",
@@ -58,15 +60,17 @@ fn once_sends_only_what_is_new_and_fails_without_a_server() {
 
 #[test]
 fn it_probes_and_tests_again_only_when_the_host_changes() {
-    let (server, host) =
-        (Server::start(), Host::with(&[(LIBCUDA, "INIT=0 GPUS=1 ISA=4")]).boot("550.54.15", 1));
+    let server = Server::start();
+    let host = Host::with(&[(LIBCUDA, "INIT=0 GPUS=1 ISA=4")]).boot("550.54.15", 1);
     let cycle = |flags: &[&str]| {
         let arguments =
             ["run", "--once", "--selftest", "--id", "n", "--search", "envs", "--state-dir", "state"];
-        Outcome::of(host.agent().args(arguments).args(["--server", &server.url]).args(flags)).expect(0, "");
+        ProgramOutput::of(host.agent().args(arguments).args(["--server", &server.url]).args(flags))
+            .expect(0, "");
         (host.count("probe"), host.count("selftest"))
     };
-    assert_eq!((cycle(&[]), cycle(&[])), ((1, 1), (1, 1)));
+    assert_eq!(cycle(&[]), (1, 1));
+    assert_eq!(cycle(&[]), (1, 1));
     let changes: [&dyn Fn(); 6] = [
         &|| host.install("envs/new/lib/libnccl.so.2", "NCCL=23207"),
         &|| host.install("envs/new/lib/libnccl.so.2", "NCCL=23208"),
@@ -82,7 +86,8 @@ fn it_probes_and_tests_again_only_when_the_host_changes() {
     ];
     for (count, change) in (2..).zip(changes) {
         change();
-        assert_eq!((cycle(&[]), cycle(&[])), ((count, count), (count, count)));
+        assert_eq!(cycle(&[]), (count, count));
+        assert_eq!(cycle(&[]), (count, count));
     }
     std::fs::hard_link(host.path("envs/new/lib/libnccl.so.2"), host.path("shared")).unwrap();
     assert_eq!(cycle(&[]), (7, 7));
@@ -92,7 +97,8 @@ fn it_probes_and_tests_again_only_when_the_host_changes() {
 
 #[test]
 fn a_fault_that_ends_without_a_changed_file_is_noticed() {
-    let (server, host) = (Server::start(), Host::with(&[(LIBCUDA, "INIT=0"), (NVML, "GPUS=2")]));
+    let server = Server::start();
+    let host = Host::with(&[(LIBCUDA, "INIT=0"), (NVML, "GPUS=2")]);
     let mut agent = host.agent();
     agent
         .args(["run", "--server", &server.url, "--id", "n", "--interval", "100ms"])

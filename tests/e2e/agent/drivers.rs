@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Host, LIBCUDA, NVML, codes, says};
-use crate::harness::{Outcome, column};
+use crate::harness::{ProgramOutput, column};
 
 const MODULE: &str = "550.54.15";
 
@@ -23,10 +23,11 @@ fn capabilities(report: &Value) -> Value {
 fn a_host_with_only_a_stub_has_no_gpu_and_says_so() {
     let host = Host::with(&[(LIBCUDA, "INIT=34")]);
     let report = host.probe(&[]);
-    assert_eq!((&report["devices"], &report["driver"]), (&json!([]), &Value::Null));
+    assert_eq!(report["devices"], json!([]));
+    assert_eq!(report["driver"], Value::Null);
     assert_eq!(codes(&report), json!(["no_gpu"]));
     assert_eq!(report["host"]["arch"], std::env::consts::ARCH);
-    assert!(Outcome::of(host.agent().arg("probe")).stdout.contains("This host has no GPU"));
+    assert!(ProgramOutput::of(host.agent().arg("probe")).stdout.contains("This host has no GPU"));
 }
 
 #[test]
@@ -45,8 +46,9 @@ fn a_gpu_without_a_driver_is_not_no_gpu() {
 fn nvml_and_cuda_are_joined_by_uuid_whatever_the_visible_devices() {
     let host = with_driver(MODULE, "INIT=0", "GPUS=2");
     let report =
-        host.own(&Outcome::of(host.agent().args(["probe", "--json"]).env("CUDA_VISIBLE_DEVICES", "")));
-    assert_eq!((&report["driver"]["cuda"], codes(&report)), (&json!("12.4"), json!([])));
+        host.own(&ProgramOutput::of(host.agent().args(["probe", "--json"]).env("CUDA_VISIBLE_DEVICES", "")));
+    assert_eq!(report["driver"]["cuda"], json!("12.4"));
+    assert_eq!(codes(&report), json!([]));
     assert_eq!(
         report["devices"][1],
         json!({"name": "Whole 1", "vendor": "nvidia", "capability": "8.9", "pci_address": "0000:02:00.0",
@@ -60,17 +62,16 @@ fn a_stub_is_named_whether_it_takes_the_linkers_name_or_the_loaders() {
     let host = with_driver(MODULE, "INIT=0", "GPUS=2");
     host.install("first/libcuda.so", "INIT=34 BARE");
     let report = host.probe(&[]);
-    assert_eq!(
-        (codes(&report), &report["driver"]["init_result"]),
-        (json!(["library_stub_libcuda"]), &json!(0))
-    );
+    assert_eq!(codes(&report), json!(["library_stub_libcuda"]));
+    assert_eq!(report["driver"]["init_result"], json!(0));
     assert_eq!(report["devices"][0]["warp_size"], 32);
 
     host.link("first/libcuda.so.1", "libcuda.so");
     let report = host.probe(&[]);
     assert_eq!(codes(&report), json!(["stub_libcuda", "cuda_init_failed"]));
     says(&report, &["stub", "Take /first off LD_LIBRARY_PATH"]);
-    assert_eq!((capabilities(&report), &report["driver"]["cuda"]), (json!(["8.0", "8.9"]), &Value::Null));
+    assert_eq!(capabilities(&report), json!(["8.0", "8.9"]));
+    assert_eq!(report["driver"]["cuda"], Value::Null);
 }
 
 #[test]
@@ -80,13 +81,15 @@ fn cuda_compat_is_told_from_a_mismatched_driver() {
         ("580.95.05", "INIT=804", "cuda_compat_unsupported"),
         ("580.95.05", "INIT=803", "cuda_compat_unsupported"),
     ] {
-        let (host, file) = (with_driver(MODULE, "INIT=0", "GPUS=2"), format!("libcuda.so.{version}"));
+        let host = with_driver(MODULE, "INIT=0", "GPUS=2");
+        let file = format!("libcuda.so.{version}");
         host.install(&format!("first/{file}"), init);
         let report = host.link("first/libcuda.so.1", file).probe(&[]);
         assert_eq!(codes(&report), json!([code, "cuda_init_failed"]));
         says(&report, &[version, MODULE, "Take /first off"]);
         // The level that it answers with says nothing of the real driver.
-        assert_eq!((&report["driver"]["version"], &report["driver"]["cuda"]), (&json!(MODULE), &Value::Null));
+        assert_eq!(report["driver"]["version"], json!(MODULE));
+        assert_eq!(report["driver"]["cuda"], Value::Null);
     }
     for init in ["INIT=803", "INIT=804"] {
         let report = with_driver("570.124.06", init, "GPUS=2 STATUS=18").probe(&[]);
@@ -97,10 +100,8 @@ fn cuda_compat_is_told_from_a_mismatched_driver() {
         says(&report, &["570.124.06", MODULE, "Reboot"]);
     }
     let working = with_driver("570.124.06", "INIT=0", "GPUS=2 STATUS=18").probe(&[]);
-    assert_eq!(
-        (codes(&working), capabilities(&working)),
-        (json!(["nvml_unavailable"]), json!(["8.0", "8.9"]))
-    );
+    assert_eq!(codes(&working), json!(["nvml_unavailable"]));
+    assert_eq!(capabilities(&working), json!(["8.0", "8.9"]));
 }
 
 #[test]
@@ -117,10 +118,8 @@ fn a_driver_that_fails_hangs_or_crashes_costs_nothing_else() {
         let report = host.probe(&["--probe-timeout", timeout]);
         assert_eq!(report["problems"][0]["code"], code);
         says(&report, &[cause]);
-        assert_eq!(
-            (&report["libraries"][0]["version"], capabilities(&report)),
-            (&json!("12.8"), json!(["8.0", "8.9"]))
-        );
+        assert_eq!(report["libraries"][0]["version"], json!("12.8"));
+        assert_eq!(capabilities(&report), json!(["8.0", "8.9"]));
     }
 }
 
@@ -138,10 +137,12 @@ fn a_gpu_that_the_driver_does_not_list_is_its_twins_model_or_unknown() {
 
 #[test]
 fn a_batch_job_says_that_it_sees_only_some_gpus() {
-    let in_job =
-        |host: Host| host.own(&Outcome::of(host.agent().args(["probe", "--json"]).env("SLURM_JOB_ID", "7")));
+    let in_job = |host: Host| {
+        host.own(&ProgramOutput::of(host.agent().args(["probe", "--json"]).env("SLURM_JOB_ID", "7")))
+    };
     let report = in_job(with_driver(MODULE, "INIT=0 GPUS=1", "GPUS=1"));
-    assert_eq!((codes(&report), capabilities(&report)), (json!(["partial_view"]), json!(["8.0", "8.0"])));
+    assert_eq!(codes(&report), json!(["partial_view"]));
+    assert_eq!(capabilities(&report), json!(["8.0", "8.0"]));
     says(&report, &["batch job", "1 of the 2"]);
     assert_eq!(codes(&in_job(with_driver(MODULE, "INIT=100", "GPUS=0"))), json!(["partial_view"]));
     assert_eq!(codes(&in_job(with_driver(MODULE, "INIT=0", "GPUS=2"))), json!([]));
@@ -152,40 +153,41 @@ fn a_batch_job_says_that_it_sees_only_some_gpus() {
 #[test]
 fn mig_instances_are_not_gpus() {
     let report = with_driver(MODULE, "INIT=0 GPUS=1", "GPUS=2 MIG=2").probe(&[]);
-    assert_eq!((codes(&report), capabilities(&report)), (json!([]), json!(["8.0", "8.9"])));
+    assert_eq!(codes(&report), json!([]));
+    assert_eq!(capabilities(&report), json!(["8.0", "8.9"]));
     let gpu = &report["devices"][0];
     assert_eq!(gpu["mig_instances"], json!(["Whole MIG 1g.5gb", "Whole MIG 1g.5gb"]));
     // CUDA shows an instance's memory, which is not the GPU's.
-    assert_eq!((&gpu["name"], &gpu["memory_mib"]), (&json!("Whole 0"), &Value::Null));
+    assert_eq!(gpu["name"], json!("Whole 0"));
+    assert_eq!(gpu["memory_mib"], Value::Null);
     let empty = with_driver(MODULE, "INIT=100", "GPUS=2 MIG=0").probe(&[]);
-    assert_eq!(
-        (&empty["problems"][0]["code"], capabilities(&empty)),
-        (&json!("mig_unconfigured"), json!(["8.0", "8.9"]))
-    );
+    assert_eq!(empty["problems"][0]["code"], json!("mig_unconfigured"));
+    assert_eq!(capabilities(&empty), json!(["8.0", "8.9"]));
 }
 
 #[test]
 fn vgpu_wsl_and_jetson_hosts_are_clean() {
     let vgpu = with_driver(MODULE, "INIT=0", "GPUS=2 VGPU").probe(&[]);
-    assert_eq!((codes(&vgpu), column(&vgpu["devices"], "vgpu")), (json!([]), json!([true, true])));
+    assert_eq!(codes(&vgpu), json!([]));
+    assert_eq!(column(&vgpu["devices"], "vgpu"), json!([true, true]));
 
     let wsl = Host::with(&[("lib/libcuda.so.1.1", "INIT=0"), ("lib/libcuda.so", "INIT=0"), (NVML, "GPUS=2")]);
     wsl.link(LIBCUDA, "libcuda.so.1.1")
         .write("proc/sys/kernel/osrelease", "5.15.167.4-microsoft-standard-WSL2");
     let report = wsl.probe(&[]);
     let driver = json!({"version": "551.86", "cuda": "12.4", "flavour": "wsl", "libcuda_path": "/lib/libcuda.so.1.1", "init_result": 0});
-    assert_eq!((&report["driver"], codes(&report)), (&driver, json!([])));
+    assert_eq!(report["driver"], driver);
+    assert_eq!(codes(&report), json!([]));
 
     for (release, nvml, version) in
         [("35.4.1", "", Value::Null), ("540.4.0", "GPUS=1 JETSON", json!("540.4.0"))]
     {
         let jetson = Host::with(&[(LIBCUDA, "INIT=0 GPUS=1 JETSON"), (NVML, nvml)]).boot(release, 0);
-        let outcome = Outcome::of(jetson.agent().args(["probe", "--json"]));
+        let outcome = ProgramOutput::of(jetson.agent().args(["probe", "--json"]));
         assert!(!outcome.stdout.contains("nvml_unavailable"));
         let report = jetson.own(&outcome);
-        assert_eq!(
-            (capabilities(&report), codes(&report), &report["driver"]["version"]),
-            (json!(["8.7"]), json!([]), &version)
-        );
+        assert_eq!(capabilities(&report), json!(["8.7"]));
+        assert_eq!(codes(&report), json!([]));
+        assert_eq!(report["driver"]["version"], version);
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Host, LIBCUDA, codes, says};
-use crate::harness::{Outcome, Server, column, command, eventually};
+use crate::harness::{ProgramOutput, Server, column, command, eventually};
 
 const SITE: &str = "envs/venv/lib/python3.12/site-packages";
 
@@ -14,9 +14,9 @@ fn rows(list: &Value, fields: &[&str]) -> Vec<String> {
 }
 
 /// Reports the host as `n`, with the environments under `envs`.
-fn report_environments(host: &Host, server: &Server) -> Outcome {
+fn report_environments(host: &Host, server: &Server) -> ProgramOutput {
     let arguments = ["run", "--once", "--id", "n", "--search", "envs", "--server", &server.url];
-    Outcome::of(host.agent().args(arguments))
+    ProgramOutput::of(host.agent().args(arguments))
 }
 
 #[test]
@@ -84,9 +84,9 @@ fn every_kind_of_environment_is_found_under_search() {
     let mut agent = host.agent();
     let agent =
         agent.env("CUDA_HOME", host.path("cuda")).args(["probe", "--search", "envs/", "--search", "typo"]);
-    let table = Outcome::of(agent).stdout;
+    let table = ProgramOutput::of(agent).stdout;
     assert!(table.contains("12.6.80 (by package)") && table.contains("environment system"), "{table}");
-    let report = host.own(&Outcome::of(agent.arg("--json")));
+    let report = host.own(&ProgramOutput::of(agent.arg("--json")));
     assert_eq!(
         rows(&report["libraries"], &["environment", "name", "version", "header_version"]),
         [
@@ -191,8 +191,8 @@ fn a_folder_that_the_agent_cannot_read_is_named() {
 
 #[test]
 fn a_host_past_the_limits_still_reports_and_says_so() {
-    let (server, host) =
-        (Server::start(), Host::with(&[(LIBCUDA, "INIT=0"), ("common/libnccl.so.2", "NCCL=23207")]));
+    let server = Server::start();
+    let host = Host::with(&[(LIBCUDA, "INIT=0"), ("common/libnccl.so.2", "NCCL=23207")]);
     for index in 0..1030 {
         host.link(&format!("envs/{index}/lib"), "../../common");
     }
@@ -210,9 +210,10 @@ fn a_shadowed_wheel_shows_in_the_fleets_floors_and_problems() {
     ]);
     let mut server = Server::start();
     report_environments(&host, &server).expect(0, "");
-    let (venv, shadow) = (host.path("envs/venv"), host.path("first/libnvJitLink.so.12"));
+    let venv = host.path("envs/venv");
+    let shadow = host.path("first/libnvJitLink.so.12");
     let ask = |server: &Server, arguments: &[&str]| {
-        Outcome::of(command("gpufleet").env("GPUFLEET_SERVER", &server.url).args(arguments))
+        ProgramOutput::of(command("gpufleet").env("GPUFLEET_SERVER", &server.url).args(arguments))
     };
     let floors = ["libraries", "--json", "--environment", venv.to_str().unwrap()];
     let libraries = ask(&server, &floors).expect(0, "").json();
@@ -223,7 +224,8 @@ fn a_shadowed_wheel_shows_in_the_fleets_floors_and_problems() {
     let problems = server.get("/fleet/problems").json();
     let hazard =
         problems["problems"].as_array().unwrap().iter().find(|p| p["code"] == "nvjitlink_too_old").unwrap();
-    assert_eq!((&hazard["paths"][1], &hazard["environments"]), (&json!(shadow), &json!([venv])));
+    assert_eq!(hazard["paths"][1], json!(shadow));
+    assert_eq!(hazard["environments"], json!([venv]));
     ask(&server, &["problems", "--fail-on", "hazard"]).expect(1, "");
     ask(&server, &["problems", "--fail-on", "broken"]).expect(0, "");
     assert!(
@@ -235,10 +237,13 @@ fn a_shadowed_wheel_shows_in_the_fleets_floors_and_problems() {
     // The same from an export, and from a server that has only its database to go by.
     host.write("export.json", &ask(&server, &["export"]).stdout);
     let offline = |arguments: &[&str]| {
-        Outcome::of(command("gpufleet").args(arguments).arg("--inventory").arg(host.path("export.json")))
-            .json()
+        ProgramOutput::of(
+            command("gpufleet").args(arguments).arg("--inventory").arg(host.path("export.json")),
+        )
+        .json()
     };
-    assert_eq!((offline(&floors), offline(&["problems", "--json"])), (libraries, problems.clone()));
+    assert_eq!(offline(&floors), libraries);
+    assert_eq!(offline(&["problems", "--json"]), problems.clone());
     server.process.end(nix::sys::signal::Signal::SIGTERM);
     server.restart(&[]);
     assert_eq!(server.get("/fleet/problems").json(), problems);

@@ -14,7 +14,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{Outcome, Programs, column, repository, scratch};
+use crate::harness::{ProgramOutput, Programs, column, repository, scratch};
 
 pub(crate) const LIBCUDA: &str = "lib/libcuda.so.1";
 pub(crate) const NVML: &str = "lib/libnvidia-ml.so.1";
@@ -59,7 +59,7 @@ impl Host {
         let mut cc = Command::new("cc");
         cc.args(["-shared", "-fPIC", "-o"]).arg(self.path("new"));
         cc.arg(repository().join("tests/fixtures/fakes").join(source));
-        Outcome::of(cc.args(macros.split_whitespace().map(|name| format!("-D{name}")))).expect(0, "");
+        ProgramOutput::of(cc.args(macros.split_whitespace().map(|name| format!("-D{name}")))).expect(0, "");
         std::fs::rename(self.path("new"), self.place(path)).unwrap();
     }
 
@@ -127,24 +127,23 @@ impl Host {
     }
 
     fn probe(&self, arguments: &[&str]) -> Value {
-        self.own(&Outcome::of(self.agent().args(["probe", "--json"]).args(arguments)).expect(0, ""))
+        self.own(&ProgramOutput::of(self.agent().args(["probe", "--json"]).args(arguments)).expect(0, ""))
     }
 
     /// With paths that begin at the host, and without what the real machine adds: its own libraries, and the lack
     /// of NVML.
-    fn own(&self, outcome: &Outcome) -> Value {
+    fn own(&self, outcome: &ProgramOutput) -> Value {
         let root = self.0.path().to_str().unwrap();
         let mut report = outcome.json();
+        let is_own = |item: &Value| {
+            let is_under_root = item["path"].as_str().is_none_or(|path| path.starts_with(root));
+            let message = item["message"].as_str().unwrap_or_default();
+            is_under_root && !message.starts_with("Cannot read NVML")
+        };
         for list in ["libraries", "compilers", "problems"] {
-            let items = report.get_mut(list).and_then(Value::as_array_mut);
-            items.into_iter().for_each(|items| {
-                items.retain(|item| {
-                    item["path"].as_str().is_none_or(|path| path.starts_with(root))
-                        && !item["message"]
-                            .as_str()
-                            .is_some_and(|message| message.starts_with("Cannot read NVML"))
-                });
-            });
+            if let Some(Value::Array(items)) = report.get_mut(list) {
+                items.retain(is_own);
+            }
         }
         serde_json::from_str(&report.to_string().replace(root, "")).unwrap()
     }

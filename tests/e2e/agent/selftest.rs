@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::{Host, LIBCUDA, NVML, codes};
-use crate::harness::{Outcome, Server, column};
+use crate::harness::{ProgramOutput, Server, column};
 
 const NVRTC: (&str, &str) = ("lib/libnvrtc.so.12", "RTC=nvrtc");
 
 fn selftest(host: &Host, code: i32, verdict: &str) -> Value {
     host.own(
-        &Outcome::of(host.agent().args(["selftest", "--json", "--environment", "system"]))
+        &ProgramOutput::of(host.agent().args(["selftest", "--json", "--environment", "system"]))
             .expect(code, verdict),
     )
 }
@@ -29,8 +29,8 @@ fn each_gpu_runs_every_step() {
     assert_eq!(steps(&report, 1), ["stream passed", "ptx passed", "cusparse passed", "nvrtc passed"]);
     assert_eq!(report["devices"][1]["selftest"]["max_ptx_isa"], "8.4");
     assert_eq!(report["devices"][1]["selftest"]["steps"][3]["detail"], "ran a kernel compiled for sm_86");
-    assert!(Outcome::of(host.agent().arg("selftest")).stdout.contains("self-test of gpu 1"));
-    Outcome::of(host.agent().args(["selftest", "--environment", "typo"]))
+    assert!(ProgramOutput::of(host.agent().arg("selftest")).stdout.contains("self-test of gpu 1"));
+    ProgramOutput::of(host.agent().args(["selftest", "--environment", "typo"]))
         .expect(2, "there is no environment typo");
     assert_eq!(host.probe(&[])["devices"][0]["selftest"], Value::Null);
 }
@@ -78,7 +78,8 @@ fn an_amd_gpu_comes_from_kfd_and_is_tested_through_hip() {
     );
     let report = selftest(&host, 0, "self-test passed");
     assert_eq!(column(&report["libraries"], "version"), json!(["6.3.42134", "6.3.42134"]));
-    assert_eq!((&report["devices"][0]["capability"], codes(&report)), (&json!("gfx90a"), json!([])));
+    assert_eq!(report["devices"][0]["capability"], json!("gfx90a"));
+    assert_eq!(codes(&report), json!([]));
     assert_eq!(steps(&report, 0), ["stream passed", "hiprtc passed"]);
 }
 
@@ -87,8 +88,16 @@ fn the_server_flags_a_driver_that_loads_less_than_the_tables_say() {
     let server = Server::start();
     for (id, isa) in [("as-tabled", 4), ("odd", 2)] {
         let host = Host::with(&[(LIBCUDA, &format!("INIT=0 ISA={isa}"))]);
-        Outcome::of(host.agent().args(["run", "--once", "--selftest", "--id", id, "--server", &server.url]))
-            .expect(0, "");
+        ProgramOutput::of(host.agent().args([
+            "run",
+            "--once",
+            "--selftest",
+            "--id",
+            id,
+            "--server",
+            &server.url,
+        ]))
+        .expect(0, "");
     }
     for (path, list) in [("/fleet/problems", "problems"), ("/fleet/targets", "warnings")] {
         let answer = server.get(path).json();

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::harness::{Outcome, Programs, Reply, Server};
+use crate::harness::{ProgramOutput, Programs, Reply, Server};
 
 /// These fields are text for people. The message of an entry of history is stored, so it is compared.
 const WORDING: [&str; 4] = ["message", "fix", "detail", "title"];
@@ -36,7 +36,8 @@ impl Response {
 
     /// `line` is split at spaces.
     pub(super) fn of_command(programs: &Programs, folder: &Path, line: &str) -> Self {
-        let outcome = Outcome::of(programs.command("gpufleet").current_dir(folder).args(line.split(' ')));
+        let outcome =
+            ProgramOutput::of(programs.command("gpufleet").current_dir(folder).args(line.split(' ')));
         Self::new(outcome.code, outcome.stdout)
     }
 

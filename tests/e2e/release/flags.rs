@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::help_page::{Flag, HelpPage, help_pages};
 use super::{PROGRAMS, Release};
-use crate::harness::{Outcome, Programs};
+use crate::harness::{ProgramOutput, Programs};
 
 /// Help by the command's name.
 type HelpTexts = BTreeMap<String, String>;
@@ -114,7 +114,7 @@ fn spellings_that_help_does_not_show_are_kept() {
     for line in UNLISTED {
         let (program, arguments) = line.split_once(' ').unwrap();
         let mut command = Programs::current().command(program);
-        Outcome::of(command.args(arguments.split(' ')).arg("-h")).expect(0, "");
+        ProgramOutput::of(command.args(arguments.split(' ')).arg("-h")).expect(0, "");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::harness::{Outcome, Programs};
+use crate::harness::{ProgramOutput, Programs};
 
 /// The help of a program and of every subcommand, by their names: `gpufleet nodes show`.
 pub(crate) fn help_pages(programs: &Programs, program: &str) -> BTreeMap<String, String> {
@@ -13,7 +13,7 @@ pub(crate) fn help_pages(programs: &Programs, program: &str) -> BTreeMap<String,
         command.args(name.split(' ').skip(1)).arg("-h");
         // At this width each flag has one line.
         command.env("COLUMNS", "10000");
-        let text = Outcome::of(&mut command).expect(0, "").stdout;
+        let text = ProgramOutput::of(&mut command).expect(0, "").stdout;
         for subcommand in HelpPage::parse(&text).subcommands {
             unread.push(format!("{name} {subcommand}"));
         }

@@ -214,7 +214,8 @@ fn each_break_of_a_request_is_found() {
 
 #[test]
 fn each_break_of_a_response_is_found() {
-    let (state, price) = ("Bill/properties/state", "Line/allOf/0/properties/price");
+    let state = "Bill/properties/state";
+    let price = "Line/allOf/0/properties/price";
     for (path, value, found) in [
         (price.to_owned(), json!(null), "Line.price in responses: it is gone"),
         (

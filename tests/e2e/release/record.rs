@@ -14,7 +14,7 @@ use super::scenario::{STATE, Scenario, host_with_libraries};
 use super::upgrade::{CommandRecord, RequestRecord, restore};
 use super::{Release, flags, openapi};
 use crate::agent::Host;
-use crate::harness::{ADMIN, Outcome, Programs, Server, repository, sql};
+use crate::harness::{ADMIN, ProgramOutput, Programs, Server, repository, sql};
 
 /// A cluster that restores the dump has not reached the transaction ids that follow these.
 const USE_UP_TRANSACTION_IDS: &str =
@@ -78,7 +78,7 @@ const INSPECT: &str = "inspect --json ../built/libhopper.so ../built/libseparate
 #[ignore = "writes a release's fixtures; it needs GPUFLEET_RELEASED_BIN"]
 fn record_release() {
     let programs = Programs::released();
-    let version = Outcome::of(programs.command("gpufleet").arg("--version")).expect(0, "").stdout;
+    let version = ProgramOutput::of(programs.command("gpufleet").arg("--version")).expect(0, "").stdout;
     let release = Release { version: version.split_whitespace().last().unwrap().to_owned() };
     let is_new = std::fs::create_dir(release.folder()).is_ok();
     assert!(is_new, "{} is recorded already; delete it to record it again", release.folder().display());
@@ -109,13 +109,15 @@ impl Recorder {
 
     fn gpufleet(&self, line: &str) -> String {
         let mut command = self.programs.command("gpufleet");
-        Outcome::of(command.current_dir(self.release.folder()).args(line.split(' '))).expect(0, "").stdout
+        ProgramOutput::of(command.current_dir(self.release.folder()).args(line.split(' ')))
+            .expect(0, "")
+            .stdout
     }
 
     fn interfaces(&self) {
         self.write("help.txt", &flags::transcript(&self.programs));
         let mut document =
-            Outcome::of(self.programs.command("gpufleet-server").arg("--print-openapi")).json();
+            ProgramOutput::of(self.programs.command("gpufleet-server").arg("--print-openapi")).json();
         openapi::strip_wording(&mut document);
         self.write_json("openapi.json", &document, 3);
     }
@@ -226,7 +228,7 @@ fn fixed_folder(name: &str) -> TempDir {
 fn dump(url: &str) -> String {
     let mut pg_dump = Command::new("pg_dump");
     pg_dump.args(["--no-owner", "--no-privileges", "--encoding=UTF8", url]).env("PGTZ", "UTC");
-    let text = Outcome::of(&mut pg_dump).expect(0, "").stdout;
+    let text = ProgramOutput::of(&mut pg_dump).expect(0, "").stdout;
     let dropped = ["--", "\\restrict", "\\unrestrict", "SET transaction_timeout"];
     let is_kept = |line: &&str| *line != "\n" && !dropped.iter().any(|start| line.starts_with(start));
     text.split_inclusive('\n').filter(is_kept).collect()

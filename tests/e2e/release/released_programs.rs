@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::answers::Response;
 use super::scenario::{Scenario, agent_once, host_with_libraries};
-use crate::harness::{Outcome, Programs, Server, column, eventually, repository, scratch};
+use crate::harness::{ProgramOutput, Programs, Server, column, eventually, repository, scratch};
 
 /// Each prints JSON or a build tool's value, and has this exit status.
 const QUESTIONS: [(&str, i32); 19] = [
@@ -74,13 +74,13 @@ fn the_released_agent_enrols_reports_and_beats() {
     let cycle = |label: &str| {
         let mut agent = agent_once(&released, &host, &server, "n");
         agent.args(["--selftest", "--search", "envs", "--label", label]);
-        Outcome::of(agent.env("GPUFLEET_TOKEN", token["token"].as_str().unwrap())).expect(0, "")
+        ProgramOutput::of(agent.env("GPUFLEET_TOKEN", token["token"].as_str().unwrap())).expect(0, "")
     };
 
     cycle("a=1").expect(0, "enrolled n").expect(0, "reported n with 2 GPUs");
     let node = server.get("/nodes/n").json();
     let mut selftest = host.agent_of(&released);
-    let sent = Outcome::of(selftest.args(["selftest", "--json", "--search", "envs"])).json();
+    let sent = ProgramOutput::of(selftest.args(["selftest", "--json", "--search", "envs"])).json();
     for part in ["host", "driver", "devices", "libraries", "compilers"] {
         assert_eq!(node[part], sent[part], "{part}");
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::agent::{Host, LIBCUDA, NVML};
-use crate::harness::{ADMIN, Outcome, Programs, Server, read_json, repository, scratch, write_script};
+use crate::harness::{ADMIN, ProgramOutput, Programs, Server, read_json, repository, scratch, write_script};
 
 /// The folder of an agent's `--state-dir`, under its host.
 pub(super) const STATE: &str = "state";
@@ -58,11 +58,11 @@ impl<'a> Scenario<'a> {
 
     /// Runs the command as an admin, among the fixtures. It must succeed.
     #[track_caller]
-    pub(super) fn gpufleet(&self, line: &str) -> Outcome {
+    pub(super) fn gpufleet(&self, line: &str) -> ProgramOutput {
         let mut command = self.programs.command("gpufleet");
         command.env("GPUFLEET_SERVER", &self.server.url).env("GPUFLEET_TOKEN", ADMIN);
         command.current_dir(repository().join("tests/fixtures")).args(line.split(' '));
-        Outcome::of(&mut command).expect(0, "")
+        ProgramOutput::of(&mut command).expect(0, "")
     }
 
     pub(super) fn create_tokens(&mut self) {
@@ -112,7 +112,9 @@ impl<'a> Scenario<'a> {
     fn enrol(&mut self, host: &Host, id: &str, flags: &[&str], name_of_key: &str) {
         let mut agent = agent_once(self.programs, host, self.server, id);
         agent.args(flags).env("GPUFLEET_TOKEN", &self.secrets["enrol"]);
-        Outcome::of(&mut agent).expect(0, &format!("enrolled {id}")).expect(0, &format!("reported {id}"));
+        ProgramOutput::of(&mut agent)
+            .expect(0, &format!("enrolled {id}"))
+            .expect(0, &format!("reported {id}"));
         let key = read_json(host.path(STATE).join("key.json"));
         assert_eq!(key["id"], json!(id));
         self.secrets.insert(name_of_key.to_owned(), key["key"].as_str().unwrap().to_owned());

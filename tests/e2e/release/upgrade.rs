@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::Release;
 use super::answers::{Response, differences};
 use super::scenario::{STATE, agent_once, host_with_libraries};
-use crate::harness::{ADMIN, Outcome, Programs, Server, eventually, gpufleet, read_json, report, scratch};
+use crate::harness::{
+    ADMIN, ProgramOutput, Programs, Server, eventually, gpufleet, read_json, report, scratch,
+};
 
 /// An entry of `requests.json`.
 #[derive(Serialize, Deserialize)]
@@ -35,7 +37,7 @@ pub(super) fn restore(release: &Release, programs: Programs) -> (Server, Server)
     let url = owner.url_of_database("restored");
     let mut psql = Command::new("psql");
     psql.args(["--no-psqlrc", "--quiet", "--single-transaction", "--set=ON_ERROR_STOP=1", &url, "--file"]);
-    Outcome::of(psql.arg(release.path("database.sql"))).expect(0, "");
+    ProgramOutput::of(psql.arg(release.path("database.sql"))).expect(0, "");
 
     // By default a server would forget history that is as old as this.
     let server = Server::with_tokens_of(programs, &["--database-url", &url, "--history-retention", "36500d"]);
@@ -95,7 +97,7 @@ fn a_released_key_file_lets_the_new_agent_report() {
         }
         // It has no token, so it cannot enrol again.
         let mut agent = agent_once(&Programs::current(), &host, &server, "gpu-02");
-        Outcome::of(agent.args(["--label", "upgraded=yes"])).expect(0, "reported gpu-02");
+        ProgramOutput::of(agent.args(["--label", "upgraded=yes"])).expect(0, "reported gpu-02");
         let labels = &server.get("/nodes/gpu-02").json()["labels"];
         assert_eq!(*labels, json!({"owner": "ml", "pool": "research", "upgraded": "yes"}));
     }

@@ -7,7 +7,7 @@ use std::process::Command;
 use insta_cmd::assert_cmd_snapshot;
 use tempfile::TempDir;
 
-use crate::harness::{Outcome, Server, command, read_json, repository, scratch, write_script};
+use crate::harness::{ProgramOutput, Server, command, read_json, repository, scratch, write_script};
 
 /// What a terminal's folder holds, and where each comes from.
 const FILES: [(&str, &str); 5] = [
@@ -75,8 +75,8 @@ impl Terminal {
     }
 
     /// Runs a line without a snapshot.
-    pub(super) fn run(&self, line: &str) -> Outcome {
-        Outcome::of(&mut self.command(line))
+    pub(super) fn run(&self, line: &str) -> ProgramOutput {
+        ProgramOutput::of(&mut self.command(line))
     }
 
     /// Each case is a snapshot's name and the arguments, which are split at spaces. They run in order.
