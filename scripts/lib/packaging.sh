@@ -13,60 +13,54 @@ ensure_glibc() {
 
 # lay_out BINARY RUNNABLE PREFIX: RUNNABLE is the same program, built for this machine.
 lay_out() {
-  local program=${3##*/} share=$3/share man=man completions=completions
-  [ "$program" != gpufleet-server ] || man=--write-man completions=--print-completions
-  install -D "$1" "$3/bin/$program"
-  mkdir -p "$share"/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
-  env -i "$2" "$man" "$share/man/man1"
-  gzip -9n "$share"/man/man1/*
-  env -i "$2" "$completions" bash >"$share/bash-completion/completions/$program"
-  env -i "$2" "$completions" zsh >"$share/zsh/site-functions/_$program"
-  env -i "$2" "$completions" fish >"$share/fish/vendor_completions.d/$program.fish"
+  local binary=$1 runnable=$2 prefix=$3
+  local program=${prefix##*/}
+  rm -rf "$prefix"
+  install -D "$binary" "$prefix/bin/$program"
+  write_manual "$runnable" "$prefix/share"
   if [ "$program" != gpufleet ]; then
-    install -D -m 644 -t "$3/lib/systemd/system" "docker/systemd/$program"*.service
-    install -D -m 644 -t "$share/doc/$program" "docker/systemd/${program#gpufleet-}.env"
+    install -D -m 644 -t "$prefix/lib/systemd/system" "packaging/systemd/$program"*.service
+    install -D -m 644 -t "$prefix/share/doc/$program" "packaging/systemd/${program#gpufleet-}.env"
   fi
+}
+
+# write_manual RUNNABLE SHARE_FOLDER: the man pages and the shells' completions.
+write_manual() {
+  local runnable=$1 share=$2
+  local program=${runnable##*/} man=man completions=completions
+  if [ "$program" = gpufleet-server ]; then
+    man=--write-man
+    completions=--print-completions
+  fi
+  mkdir -p "$share"/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
+  env -i "$runnable" "$man" "$share/man/man1"
+  gzip -9n "$share"/man/man1/*
+  env -i "$runnable" "$completions" bash >"$share/bash-completion/completions/$program"
+  env -i "$runnable" "$completions" zsh >"$share/zsh/site-functions/_$program"
+  env -i "$runnable" "$completions" fish >"$share/fish/vendor_completions.d/$program.fish"
 }
 
 # pack_tarball PREFIX FILE: one for /usr/local.
 pack_tarball() {
-  local program=${1##*/} top
-  top=$(basename "$2" .tar.gz)
-  local root=$1.tar/$top
-  mkdir "$1.tar"
-  cp -a "$1" "$root"
-  install -D -m 644 -t "$root/share/doc/$program" LICENSE
-  find "$root" -name '*.service' -exec sed -i "s|=/usr/bin/$program|=/usr/local/bin/$program|" {} +
-  tar --create --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -C "$1.tar" "$top" |
-    gzip -9n >"$2"
+  local prefix=$1 file=$2
+  local program=${prefix##*/} staging=$prefix.tar top
+  top=$(basename "$file" .tar.gz)
+  rm -rf "$staging"
+  mkdir "$staging"
+  cp -a "$prefix" "$staging/$top"
+  install -D -m 644 -t "$staging/$top/share/doc/$program" LICENSE
+  find "$staging" -name '*.service' -exec sed -i "s|=/usr/bin/$program|=/usr/local/bin/$program|" {} +
+  tar --create --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -C "$staging" "$top" |
+    gzip -9n >"$file"
 }
 
-# pack_deb PREFIX VERSION ARCHITECTURE GLIBC FOLDER
+# pack_deb PROGRAM VERSION TARGET FOLDER: [package.metadata.deb] in the program's Cargo.toml says what goes in.
 pack_deb() {
+  local program=$1 version=$2 target=$3 folder=$4
   # To dpkg, 1.0.0~rc.1 is before 1.0.0.
-  local program=${1##*/} root=$1.deb version=${2/-/\~} maintainer=${GPUFLEET_MAINTAINER:-The gpufleet contributors}
-  local material=docker/deb/$program doc=$root/usr/share/doc/$program settings=${program#gpufleet-}.env
-  mkdir -p "$root/DEBIAN"
-  cp -a "$1" "$root/usr"
-  mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
-  install -D -m 644 -t "$doc" docker/deb/copyright
-  if [ -f "$doc/$settings" ]; then
-    # It will hold a token.
-    install -D -m 600 -t "$root/etc/gpufleet" "$doc/$settings"
-    rm "$doc/$settings"
-    echo "/etc/gpufleet/$settings" >"$root/DEBIAN/conffiles"
-    install -t "$root/DEBIAN" "$material"/{postinst,prerm,postrm}
-  fi
-  (cd "$root" && find usr -type f -print0 | LC_ALL=C sort -z | xargs -0 md5sum >DEBIAN/md5sums)
-  cat - <(grep -v '^Depends:' "$material/control") >"$root/DEBIAN/control" <<CONTROL
-Package: $program
-Version: $version
-Architecture: $3
-Maintainer: $maintainer
-Installed-Size: $(du --summarize --apparent-size --block-size=1K "$root/usr" | cut -f1)
-Priority: optional
-Depends: libc6 (>= $4)$(sed -n 's/^Depends:/,/p' "$material/control")
-CONTROL
-  # An old dpkg cannot read zstd, which is Ubuntu's default.
-  dpkg-deb --root-owner-group -Zxz --build "$root" "$5/${program}_${version}_$3.deb" >/dev/null
+  local deb_version=${version/-/\~}
+  # xz, since an old dpkg cannot read zstd. The system's, since the tool's own is built without optimisation.
+  cargo deb --locked --no-build --no-strip --package "$program" --target "$target" --deb-version "$deb_version" \
+    --maintainer "${GPUFLEET_MAINTAINER:-The gpufleet contributors}" --compress-type xz --compress-system \
+    --output "$folder/" >/dev/null
 }

@@ -16,6 +16,7 @@ import yaml
 REPOSITORY = Path(__file__).resolve().parents[2]
 DIST = REPOSITORY / "dist"
 DOCKER = REPOSITORY / "docker"
+PACKAGING = REPOSITORY / "packaging"
 TOOLS = Path(os.environ["GPUFLEET_TOOLS"])
 CLUSTER_TOOLS = TOOLS / "cluster/bin"
 VERSION = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]["version"]
@@ -76,8 +77,9 @@ def free_port():
 
 
 def get(url, token=None):
-    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=10) as response:
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(urllib.request.Request(url, headers=headers), timeout=10) as response:
         return json.load(response)
 
 
@@ -97,7 +99,8 @@ def kustomize(folder=DOCKER / "kubernetes"):
 
 def fake_driver(folder, *more):
     """A libcuda and an NVML of two GPUs, of capabilities 8.0 and 8.9. `more` goes into libcuda."""
-    fakes, libcuda = REPOSITORY / "tests/fixtures/fakes", f"libcuda.so.{DRIVER}"
+    fakes = REPOSITORY / "tests/fixtures/fakes"
+    libcuda = f"libcuda.so.{DRIVER}"
     folder.mkdir(parents=True, exist_ok=True)
     compile_to = ["cc", "-shared", "-fPIC", "-o"]
     run(*compile_to, folder / libcuda, "-Wl,-soname,libcuda.so.1", "-DINIT=0", "-DISA=4", fakes / "cuda.c", *more)

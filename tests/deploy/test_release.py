@@ -6,7 +6,21 @@ import re
 import shutil
 
 import pytest
-from support import DIST, DOCKER, PROGRAMS, REPOSITORY, TOOLS, VERSION, background, deb, eventually, free_port, get, run
+from support import (
+    DIST,
+    DOCKER,
+    PACKAGING,
+    PROGRAMS,
+    REPOSITORY,
+    TOOLS,
+    VERSION,
+    background,
+    deb,
+    eventually,
+    free_port,
+    get,
+    run,
+)
 
 OLD_ROOT = TOOLS / "old-glibc/x86_64-conda-linux-gnu/sysroot"
 
@@ -22,7 +36,8 @@ def prefix(folder):
 def test_the_sums_cover_every_archive():
     listed = run("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=DIST).stdout
     archives = [*DIST.glob("*.deb"), *DIST.glob("*.tar.gz")]
-    assert len(archives) >= 6 and sorted(listed.splitlines()) == sorted(f"{file.name}: OK" for file in archives)
+    assert len(archives) >= 6
+    assert sorted(listed.splitlines()) == sorted(f"{file.name}: OK" for file in archives)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -37,9 +52,10 @@ def test_a_tarball_has_its_manual_completions_and_unit(prefix, program):
         assert f"ExecStart=/usr/local/bin/{program}" in (prefix / f"lib/systemd/system/{program}.service").read_text()
 
 
-def test_every_variable_and_version_in_docker_is_a_real_one(prefix):
+def test_every_variable_and_version_in_docker_and_packaging_is_a_real_one(prefix):
     manual = "".join(gzip.decompress(page.read_bytes()).decode() for page in prefix.glob("share/man/man1/*"))
-    text = "".join(file.read_text() for file in DOCKER.rglob("*") if file.is_file() and file.name != ".env")
+    files = [*DOCKER.rglob("*"), *PACKAGING.rglob("*")]
+    text = "".join(file.read_text() for file in files if file.is_file() and file.name != ".env")
     unknown = set(re.findall(r"GPUFLEET_\w+", text)) - set(re.findall(r"GPUFLEET_[A-Z_]+", manual))
     assert unknown == {"GPUFLEET_PUBLISH"}, "which only Compose reads"
     assert re.findall(r"(?:image: gpufleet-\w+:|newTag: )([^\s}]+)", text) == [VERSION] * 4
@@ -47,9 +63,8 @@ def test_every_variable_and_version_in_docker_is_a_real_one(prefix):
 
 def test_the_glibc_bound_holds_and_its_guard_can_fail(prefix):
     def guard(binary, status):
-        return run(
-            "bash", "-c", f"source scripts/lib/packaging.sh; ensure_glibc {binary} 2.28", cwd=REPOSITORY, status=status
-        )
+        script = f"source scripts/lib/packaging.sh; ensure_glibc {binary} 2.28"
+        return run("bash", "-c", script, cwd=REPOSITORY, status=status)
 
     for program in PROGRAMS:
         guard(prefix / "bin" / program, 0)
@@ -68,16 +83,25 @@ def test_the_programs_do_their_job_on_glibc_2_28(prefix):
     assert "version 2.28" in run(*old, "/lib64/libc.so.6").stdout
     assert "GLIBC_2.34' not found" in run(*old, "/bin/true", status=1).stderr
 
-    url = f"http://127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{free_port()}"
+    url = f"http://{address}"
     # Postgres needs this machine's files, so the server gets only the old loader and libraries.
     loader = [root / "lib64/ld-linux-x86-64.so.2", "--library-path", root / "lib64"]
-    with background(*loader, root / "bin/gpufleet-server", "--listen", url[7:], "--data-dir", prefix / "data"):
+    with background(*loader, root / "bin/gpufleet-server", "--listen", address, "--data-dir", prefix / "data"):
         eventually(lambda: get(f"{url}/readyz"))
         run(*old, "/bin/gpufleet-agent", "run", "--once", "--id", "old", "--server", url)
         run(*old, "/bin/gpufleet", "import", "/fleet.json", "--server", url)
         ask = [*old, "/bin/gpufleet", "--server", url]
         assert run(*ask, "targets", "--selector", "pool=train", "--format", "torch").stdout == "8.0;9.0+PTX\n"
         assert json.loads(run(*ask, "nodes", "show", "old", "--json").stdout)["host"]["agent_version"] == VERSION
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_package_suits_a_system_with_glibc_2_28(program):
+    depends = run("dpkg-deb", "--field", deb(program), "Depends").stdout
+    assert "libc6 (>= 2.28)" in depends
+    members = run("ar", "t", deb(program)).stdout.split()
+    assert members == ["debian-binary", "control.tar.xz", "data.tar.xz"], "its dpkg cannot read zstd"
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -93,4 +117,5 @@ def test_lintian_finds_nothing_else(program):
     }
     found = run("lintian", "--fail-on", "none", deb(program)).stdout
     tags = {line.split()[2] for line in found.splitlines() if line.startswith(("E:", "W:"))}
-    assert "no-changelog" in tags and tags <= accepted, found
+    assert "no-changelog" in tags
+    assert tags <= accepted, found

@@ -47,7 +47,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-          # While Postgres is away, plans are still answered from memory.
+          # While Postgres is unreachable, plans are still answered from memory.
           readinessProbe:
             httpGet: {path: "/readyz?allow_stale=true", port: http}
             periodSeconds: 5
