@@ -16,16 +16,21 @@ def config(*flags, status=0, **variables):
 
 @pytest.mark.parametrize("missing", SECRETS)
 def test_no_secret_has_a_default(missing):
-    for variables in [{k: v for k, v in SECRETS.items() if k != missing}, SECRETS | {missing: ""}]:
+    unset = {name: value for name, value in SECRETS.items() if name != missing}
+    empty = SECRETS | {missing: ""}
+    for variables in [unset, empty]:
         error = config(status=1, **variables).stderr
-        assert missing in error and "openssl rand" in error
+        assert missing in error
+        assert "openssl rand" in error
 
 
 def test_the_server_is_built_from_the_checkout_and_shares_the_password():
     services = json.loads(config(**SECRETS).stdout)["services"]
     assert sorted(services) == ["postgres", "server"]
-    server, postgres = services["server"], services["postgres"]
-    assert (server["build"]["context"], server["build"]["target"]) == (str(REPOSITORY), "server")
+    server = services["server"]
+    postgres = services["postgres"]
+    assert server["build"]["context"] == str(REPOSITORY)
+    assert server["build"]["target"] == "server"
     assert server["environment"]["PGPASSWORD"] == postgres["environment"]["POSTGRES_PASSWORD"] == "p@ss/word"
     assert "ports" not in postgres
 
@@ -33,7 +38,8 @@ def test_the_server_is_built_from_the_checkout_and_shares_the_password():
 def test_the_agent_gets_every_gpu_and_the_build_arguments():
     flags = ["-f", DOCKER / "compose.nvidia.yaml", "--profile", "agent"]
     agent = json.loads(config(*flags, BINARIES="release", GPUFLEET_ID="n", **SECRETS).stdout)["services"]["agent"]
-    assert (agent["build"]["args"], agent["environment"]["GPUFLEET_ID"]) == ({"BINARIES": "release"}, "n")
+    assert agent["build"]["args"] == {"BINARIES": "release"}
+    assert agent["environment"]["GPUFLEET_ID"] == "n"
     assert agent["deploy"]["resources"]["reservations"]["devices"][0]["count"] == -1
 
 

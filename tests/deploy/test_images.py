@@ -60,8 +60,9 @@ def make_rust_image(buildah):
     container = buildah.start("base")
     install = "apt-get update -qq && apt-get install -y -qq --no-install-recommends ca-certificates gcc libc6-dev"
     run(*buildah.running(container, "sh", "-c", install))
+    toolchain = Path(run("rustc", "--print", "sysroot").stdout.strip())
     for part in ["bin", "lib"]:
-        buildah("copy", container, Path(run("rustc", "--print", "sysroot").stdout.strip(), part), f"/usr/local/{part}")
+        buildah("copy", container, toolchain / part, f"/usr/local/{part}")
     buildah("copy", container, "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/certs/")
     # The recipe is under test, and not the optimizer, which takes most of the time.
     buildah("config", "--env=CARGO_PROFILE_RELEASE_OPT_LEVEL=0", "--env=CARGO_PROFILE_RELEASE_LTO=off", container)
@@ -83,20 +84,17 @@ def buildah(folder):
 @pytest.fixture(scope="module")
 def postgres(folder):
     """The address of one that asks for the password, as the image `postgres` does."""
-    programs, data, port = max(Path("/usr/lib/postgresql").glob("*/bin")), folder / "postgres", free_port()
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    data = folder / "postgres"
+    port = free_port()
     write(folder / "password", PASSWORD)
     data.mkdir()
     shutil.chown(data, "nobody")
     as_nobody = {"user": "nobody", "cwd": folder}
     run(programs / "initdb", "-U", "gpufleet", "-A", "scram-sha-256", "--pwfile=password", data, **as_nobody)
-    with background(
-        programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", stop=signal.SIGINT, **as_nobody
-    ):
-        eventually(
-            lambda: run(
-                programs / "createdb", "-h", "127.0.0.1", "-p", port, "-U", "gpufleet", "gpufleet", PGPASSWORD=PASSWORD
-            )
-        )
+    address = ["-h", "127.0.0.1", "-p", port]
+    with background(programs / "postgres", "-D", data, *address, "-k", "", stop=signal.SIGINT, **as_nobody):
+        eventually(lambda: run(programs / "createdb", *address, "-U", "gpufleet", "gpufleet", PGPASSWORD=PASSWORD))
         yield f"127.0.0.1:{port}"
 
 
@@ -107,7 +105,8 @@ def container_of(objects, kind, name):
 
 def settings(objects, container, references):
     """A container's variables, as a kubelet would work them out from these secrets' keys and fields."""
-    variables = dict(objects["ConfigMap", container["envFrom"][0]["configMapRef"]["name"]]["data"])
+    config_map = container["envFrom"][0]["configMapRef"]["name"]
+    variables = dict(objects["ConfigMap", config_map]["data"])
     for variable in container["env"]:
         source = variable.get("valueFrom", {})
         reference = source.get("secretKeyRef", {}).get("key") or source.get("fieldRef", {}).get("fieldPath")
@@ -117,7 +116,8 @@ def settings(objects, container, references):
 
 @pytest.fixture(scope="module")
 def server(buildah, postgres):
-    objects, address = kustomize(), f"127.0.0.1:{free_port()}"
+    objects = kustomize()
+    address = f"127.0.0.1:{free_port()}"
     container = container_of(objects, "Deployment", "gpufleet-server")
     variables = settings(objects, container, {"admin-token": ADMIN, "postgres-password": PASSWORD})
     variables["DATABASE_URL"] = variables["DATABASE_URL"].replace("@gpufleet-postgres/", f"@{postgres}/")
@@ -157,7 +157,8 @@ def test_the_agents_image_reports_to_the_servers(buildah, server, enrol_token):
     assert "enrolled real.internal" in run(*once).stderr
     assert run(*once).stderr == "", "the key and the receipt were kept"
     node = get(f"{server}/nodes/real.internal", ADMIN)
-    assert sorted(node["host"]) == ["agent_version", "arch", "kernel"] and "libraries" not in node
+    assert sorted(node["host"]) == ["agent_version", "arch", "kernel"]
+    assert "libraries" not in node
 
 
 def test_pods_follow_each_other_on_a_gpu_node(buildah, server, enrol_token, folder, with_components):
@@ -178,7 +179,8 @@ def test_pods_follow_each_other_on_a_gpu_node(buildah, server, enrol_token, fold
         )
         assert "enrolled gpu" in run(*command).stderr
         node = get(f"{server}/nodes/gpu", ADMIN)
-        assert node["driver"]["version"] == DRIVER and "libraries" not in node
+        assert node["driver"]["version"] == DRIVER
+        assert "libraries" not in node
         return codes(node), [gpu.get("capability") for gpu in node["devices"]]
 
     assert pod("gpufleet-agent") == (["partial_view"], [None, None])

@@ -18,8 +18,11 @@ TAINTS = [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}, {"key": "dedicated"
 
 @pytest.fixture(scope="module")
 def kubectl(folder):
-    store, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
-    key, config = folder / "key.pem", folder / "kubeconfig"
+    store = f"http://127.0.0.1:{free_port()}"
+    peer = f"http://127.0.0.1:{free_port()}"
+    port = free_port()
+    key = folder / "key.pem"
+    config = folder / "kubeconfig"
     run("openssl", "genrsa", "-out", key, "2048")
     (folder / "tokens.csv").write_text("token,admin,1,system:masters\n")
 
@@ -77,22 +80,23 @@ def agents(kubectl, expected):
         terms = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
         return terms["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
 
-    def settled():
+    def as_expected():
         found = pods(kubectl, "gpufleet-agent")
-        assert sorted((node(pod), pod["metadata"]["labels"]["gpufleet/nodes"]) for pod in found) == sorted(
-            expected.items()
-        )
+        placed = [(node(pod), pod["metadata"]["labels"]["gpufleet/nodes"]) for pod in found]
+        assert sorted(placed) == sorted(expected.items())
         return {node(pod): pod["spec"] for pod in found}
 
-    return eventually(settled)
+    return eventually(as_expected)
 
 
 def test_the_default_is_restricted_and_reaches_every_tainted_linux_node(kubectl):
     apply(kubectl, DOCKER / "kubernetes")
     labels = json.loads(kubectl("get", "namespace", "gpufleet", "-o", "json").stdout)["metadata"]["labels"]
     assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
-    eventually(lambda: (len(pods(kubectl, "gpufleet-server")), len(pods(kubectl, "gpufleet-postgres"))) == (2, 1))
-    (agent,) = agents(kubectl, dict.fromkeys(["cpu", "operator", "google", "instinct"], "default"))["cpu"]["containers"]
+    eventually(lambda: len(pods(kubectl, "gpufleet-server")) == 2)
+    eventually(lambda: len(pods(kubectl, "gpufleet-postgres")) == 1)
+    specs = agents(kubectl, dict.fromkeys(["cpu", "operator", "google", "instinct"], "default"))
+    (agent,) = specs["cpu"]["containers"]
     (node_id,) = [variable for variable in agent["env"] if variable["name"] == "GPUFLEET_ID"]
     assert node_id["valueFrom"]["fieldRef"]["fieldPath"] == "spec.nodeName"
     assert {*agent["resources"]["limits"], *agent["resources"]["requests"]} == {"cpu", "memory"}
@@ -123,10 +127,8 @@ def test_the_server_can_use_another_postgres(kubectl, with_components):
     run("sed", "-i", "/- components.postgres/d", manifests / "kustomization.yaml")
     objects = kustomize(manifests)
     (server,) = objects["Deployment", "gpufleet-server"]["spec"]["template"]["spec"]["containers"]
-    assert [variable["valueFrom"]["secretKeyRef"]["key"] for variable in server["env"]] == [
-        "admin-token",
-        "database-url",
-    ]
+    secret_keys = [variable["valueFrom"]["secretKeyRef"]["key"] for variable in server["env"]]
+    assert secret_keys == ["admin-token", "database-url"]
     assert not any("postgres" in name for _, name in objects)
     apply(kubectl, manifests)
 
@@ -134,15 +136,12 @@ def test_the_server_can_use_another_postgres(kubectl, with_components):
 def test_each_component_takes_its_own_nodes(kubectl, with_components):
     apply(kubectl, with_components("nvidia-runtime", "gke", "amd"))
     specs = agents(kubectl, {"cpu": "default", "operator": "nvidia-runtime", "google": "gke", "instinct": "amd"})
-    assert {node: spec["runtimeClassName"] for node, spec in specs.items() if "runtimeClassName" in spec} == {
-        "operator": "nvidia"
-    }
+    runtimes = {node: spec["runtimeClassName"] for node, spec in specs.items() if "runtimeClassName" in spec}
+    assert runtimes == {"operator": "nvidia"}
     containers = {node: spec["containers"][0] for node, spec in specs.items()}
     assert {node for node, c in containers.items() if c["securityContext"].get("privileged")} == {"google", "instinct"}
     assert all(spec["securityContext"]["runAsNonRoot"] for spec in specs.values())
     assert all(spec["priority"] > 0 and spec["preemptionPolicy"] == "Never" for spec in specs.values())
     ((image, settings),) = {(c["image"], c["envFrom"][0]["configMapRef"]["name"]) for c in containers.values()}
-    assert (
-        image.startswith("gpufleet-agent:")
-        and "GPUFLEET_SERVER" in kubectl("get", "configmap", settings, "-o", "json").stdout
-    )
+    assert image.startswith("gpufleet-agent:")
+    assert "GPUFLEET_SERVER" in kubectl("get", "configmap", settings, "-o", "json").stdout

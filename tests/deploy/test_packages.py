@@ -23,7 +23,8 @@ from support import (
     write,
 )
 
-AGENT, SERVER = "gpufleet-agent.service", "gpufleet-server.service"
+AGENT = "gpufleet-agent.service"
+SERVER = "gpufleet-server.service"
 ADDRESS = "127.0.0.1:18750"
 NSPAWN = ["systemd-nspawn", "--quiet", "--register=no", "--link-journal=no"]
 # Without a systemd of this machine's own, nothing can make a unit for the container.
@@ -32,7 +33,8 @@ NSPAWN += [] if Path("/run/systemd/system").exists() else ["--keep-unit"]
 
 class Machine:
     def __init__(self, root, init):
-        self.root, self.init = root, init
+        self.root = root
+        self.init = init
 
     def __call__(self, line, status=0):
         clean = ["env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive"]
@@ -104,17 +106,16 @@ def journal(machine):
 
 def test_the_agents_unit_sees_everything_and_reports_to_the_servers(installed):
     node = installed.node()
-    assert (codes(node), installed.ask("targets --format torch --toolkit 12.4")) == ([], "8.0;8.9+PTX")
-    assert [(library["environment"], library["version"]) for library in node["libraries"]] == [
-        ("/home/someone/env", "2.32.7")
-    ]
+    assert codes(node) == []
+    assert installed.ask("targets --format torch --toolkit 12.4") == "8.0;8.9+PTX"
+    libraries = [(library["environment"], library["version"]) for library in node["libraries"]]
+    assert libraries == [("/home/someone/env", "2.32.7")]
     assert node["devices"][0]["selftest"]["max_ptx_isa"] == "8.4"
     for unit, user in [(AGENT, "gpufleet-agent"), (SERVER, "gpufleet")]:
         process = f"/proc/{installed.show(unit, 'MainPID')}"
         assert installed(f"stat -c %U {process}/") == user
-        assert {"Seccomp:\t2", "NoNewPrivs:\t1", "CapBnd:\t" + "0" * 16} <= {
-            *installed(f"cat {process}/status").splitlines()
-        }
+        status = set(installed(f"cat {process}/status").splitlines())
+        assert {"Seccomp:\t2", "NoNewPrivs:\t1", "CapBnd:\t" + "0" * 16} <= status
     assert installed("stat -c %a /etc/gpufleet/*.env /var/lib/gpufleet-agent/key.json").split() == ["600"] * 3
 
 
@@ -161,7 +162,8 @@ def test_the_server_stops_its_postgres_cleanly(installed):
 
 
 def test_the_manuals_backup_comes_back_into_an_empty_database(installed):
-    section = (REPOSITORY / "docs/server.md").read_text().split("## Backup")[1].split("\n## ")[0]
+    manual = (REPOSITORY / "docs/server.md").read_text()
+    section = manual.split("## Backup")[1].split("\n## ")[0]
     back_up, restore = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
     installed.ask("nodes label n saved=yes")
     installed(f"cd /tmp; {back_up}")
@@ -175,25 +177,30 @@ def test_the_manuals_backup_comes_back_into_an_empty_database(installed):
 
 def test_upgrade_remove_and_purge(installed):
     """One test, and the last with the packages, since each step needs the one before."""
+
+    def processes():
+        return {installed.show(unit, "MainPID") for unit in [AGENT, SERVER]}
+
     kept = "cat /etc/gpufleet/*.env /var/lib/gpufleet-agent/key.json"
-    before, processes = installed(kept), [installed.show(unit, "MainPID") for unit in [AGENT, SERVER]]
+    before = installed(kept)
+    old_processes = processes()
     installed.ask("nodes label n rack=7")
     for program in PROGRAMS:
         installed(f"cd /root; dpkg-deb -R {program}.deb {program}; sed -i '/^Version/s/$/+1/' {program}/DEBIAN/control")
         installed(f"cd /root; dpkg-deb -Znone --build {program} {program}.deb")
     assert installed("apt-get install -y --no-install-recommends /root/*.deb").count("+1) over (") == 3
-    assert eventually(installed.node)["labels"] == {"rack": "7"} and installed(kept) == before
-    assert not {installed.show(unit, "MainPID") for unit in [AGENT, SERVER]} & {"0", *processes}
+    assert eventually(installed.node)["labels"] == {"rack": "7"}
+    assert installed(kept) == before
+    assert processes().isdisjoint({"0", *old_processes})
 
     installed(f"apt-get remove -y {' '.join(PROGRAMS)}")
-    assert installed("grep -l gpufleet /proc/[0-9]*/comm", status=None) == "" and installed(kept) == before
+    assert installed("grep -l gpufleet /proc/[0-9]*/comm", status=None) == ""
+    assert installed(kept) == before
 
     assert "/var/lib/gpufleet is kept" in installed("apt-get purge -y gpufleet-agent gpufleet-server")
     installed(f"rm -rf /etc/systemd/system/{AGENT}.d")
-    assert (
-        installed("find /etc /usr /var/lib -maxdepth 4 -name '*gpufleet*' -not -path '*/timers/*'")
-        == "/var/lib/gpufleet"
-    )
+    left = installed("find /etc /usr /var/lib -maxdepth 4 -name '*gpufleet*' -not -path '*/timers/*'")
+    assert left == "/var/lib/gpufleet"
 
 
 def test_the_tarballs_units_run_from_usr_local(machine):
