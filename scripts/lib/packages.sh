@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs what the other scripts need, when it is missing.
+# Installs or builds what the other scripts need, when it is missing.
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -35,6 +35,12 @@ need_build_tools() {
   fi
   need cc build-essential gcc
   need curl curl curl
+}
+
+# There are no examples. Asking for them gives the dependencies the features that they have in scripts/test, so that
+# the two share one compilation.
+build_programs() {
+  cargo build --locked --workspace --bins --examples
 }
 
 need_postgres() {
