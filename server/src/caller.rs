@@ -4,8 +4,7 @@ use gpufleet_api::Role;
 use gpufleet_compat::NodeId;
 
 /// A row of `credentials`. A later one has a higher id.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, sqlx::Type)]
-#[sqlx(transparent)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub(crate) struct CredentialId(pub(crate) i64);
 
 #[derive(Clone)]

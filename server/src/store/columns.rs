@@ -7,6 +7,8 @@ use sqlx::Row;
 use sqlx::error::BoxDynError;
 use sqlx::postgres::PgRow;
 
+use crate::caller::CredentialId;
+
 /// The SHA-256 under which something that like nodes share is stored once.
 pub(crate) type ContentKey = [u8; 32];
 
@@ -32,6 +34,12 @@ pub(super) fn timestamp(seconds: f64) -> Timestamp {
 
 pub(super) fn optional_text<'a>(row: &'a PgRow, column: &str) -> sqlx::Result<Option<&'a str>> {
     row.try_get(column)
+}
+
+/// The key under which a node's agent reports, if it has one.
+pub(super) fn claim(row: &PgRow) -> sqlx::Result<Option<CredentialId>> {
+    let id: Option<i64> = row.try_get("claim")?;
+    Ok(id.map(CredentialId))
 }
 
 pub(super) fn optional_parsed<T: FromStr<Err: Into<BoxDynError>>>(

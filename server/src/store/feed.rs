@@ -13,7 +13,9 @@ use sqlx::postgres::PgRow;
 use sqlx::types::Json;
 use sqlx::{PgConnection, Row};
 
-use super::columns::{ContentKey, digest_key, optional_parsed, optional_text, optional_timestamp, parsed};
+use super::columns::{
+    ContentKey, claim, digest_key, optional_parsed, optional_text, optional_timestamp, parsed,
+};
 use super::connection::{Store, configure, within};
 use super::error::StoreResult;
 use super::history;
@@ -77,7 +79,7 @@ pub(crate) struct CredentialRow {
 }
 
 /// The transactions whose writes a read did not see, and which tables it read.
-#[derive(Default, sqlx::FromRow)]
+#[derive(Default)]
 struct FeedPosition {
     first_unseen: i64,
     in_progress: Vec<String>,
@@ -149,7 +151,9 @@ impl Feed {
                      FROM pg_trigger WHERE tgrelid IN ('nodes'::regclass, 'credentials'::regclass) AND tgname = 'stamp_change'
                      HAVING count(*) = 2) AS tables",
         );
-        let position: FeedPosition = within(READ_TIMEOUT, query.fetch_one(&mut self.connection)).await?;
+        let (first_unseen, in_progress, tables) =
+            within(READ_TIMEOUT, query.fetch_one(&mut self.connection)).await?;
+        let position = FeedPosition { first_unseen, in_progress, tables };
         match position.tables {
             Some(_) => Ok(position),
             None => Err(sqlx::Error::Protocol("the database is being restored".into())),
@@ -263,14 +267,14 @@ fn node_row(row: &PgRow, contents: &mut SharedContents) -> sqlx::Result<NodeRow>
 fn agent_state(row: &PgRow, is_displaced: bool) -> sqlx::Result<Option<AgentState>> {
     let Some(last_seen) = optional_timestamp(row, "last_seen")? else { return Ok(None) };
     let digest = optional_text(row, "report_digest")?.and_then(digest_key);
-    Ok(Some(AgentState { digest, claim: row.try_get("claim")?, is_displaced, last_seen }))
+    Ok(Some(AgentState { digest, claim: claim(row)?, is_displaced, last_seen }))
 }
 
 fn credential_row(row: &PgRow) -> sqlx::Result<CredentialRow> {
     let caller = if row.try_get("revoked")? {
         None
     } else if let Some(node) = optional_parsed(row, "node_id")? {
-        Some(Caller::Node(node, row.try_get("id")?))
+        Some(Caller::Node(node, CredentialId(row.try_get("id")?)))
     } else {
         let role: &str = row.try_get("role")?;
         role.parse().ok().map(Caller::Token)

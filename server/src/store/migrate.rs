@@ -1,8 +1,8 @@
 //! Brings the database's tables up to this release.
 
 use anyhow::anyhow;
-use sqlx::Connection;
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::{Connection, SqlSafeStr};
 
 use super::connection::Store;
 use super::error::OpenError;
@@ -11,6 +11,27 @@ use super::error::OpenError;
 pub(crate) const OLDEST_POSTGRES: u32 = 13;
 /// The SQLSTATE classes of connection faults, lack of resources, and starting up or shutting down.
 const TRANSIENT_CLASSES: [&str; 3] = ["08", "53", "57"];
+
+/// The version, description and text of each file in `migrations/`.
+const MIGRATIONS: [(i64, &str, &str); 3] = [
+    (1, "inventory", include_str!("../../migrations/0001_inventory.sql")),
+    (2, "import source", include_str!("../../migrations/0002_import_source.sql")),
+    (3, "access and history", include_str!("../../migrations/0003_access_and_history.sql")),
+];
+
+fn migrator() -> Migrator {
+    let outside_transaction = false;
+    let migrations = MIGRATIONS.map(|(version, description, sql)| {
+        Migration::new(
+            version,
+            description.into(),
+            MigrationType::Simple,
+            sql.into_sql_str(),
+            outside_transaction,
+        )
+    });
+    Migrator::with_migrations(migrations.into())
+}
 
 impl Store {
     /// Applies the migrations that the database lacks. sqlx holds a lock meanwhile, so replicas can start together.
@@ -22,7 +43,7 @@ impl Store {
             return Err(OpenError::Fatal(too_old));
         }
         sqlx::query("SET client_min_messages = warning").execute(&mut connection).await?;
-        sqlx::migrate!().run_direct(None, &mut connection, false).await.map_err(migration_failure)?;
+        migrator().run_direct(None, &mut connection, false).await.map_err(migration_failure)?;
         Ok(connection.close().await?)
     }
 }
@@ -52,5 +73,20 @@ fn is_transient(error: &sqlx::Error) -> bool {
             TRANSIENT_CLASSES.iter().any(|class| state.starts_with(class))
         }
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_list_has_every_file_of_the_folder() {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("migrations");
+        let files = sqlx::migrate::resolve_blocking(&folder).unwrap();
+        let describe =
+            |step: &Migration| (step.version, step.description.clone(), step.checksum.clone(), step.no_tx);
+        let in_folder: Vec<_> = files.iter().map(|(migration, _)| describe(migration)).collect();
+        assert_eq!(migrator().iter().map(describe).collect::<Vec<_>>(), in_folder);
     }
 }

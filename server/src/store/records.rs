@@ -10,7 +10,7 @@ use sqlx::types::Json;
 use sqlx::{PgConnection, Row};
 
 use super::claimants::identity_conflict;
-use super::columns::{ContentKey, optional_parsed, optional_timestamp, parsed, texts};
+use super::columns::{ContentKey, claim, optional_parsed, optional_timestamp, parsed, texts};
 use super::connection::Store;
 use super::error::{StoreError, StoreResult};
 use crate::caller::CredentialId;
@@ -101,7 +101,7 @@ fn node_record(row: PgRow) -> sqlx::Result<NodeRecord> {
         id: parsed(row.try_get("id")?)?,
         report,
         last_seen: optional_timestamp(&row, "last_seen")?,
-        claim: row.try_get("claim")?,
+        claim: claim(&row)?,
         claimed_id: optional_parsed(&row, "claimed_id")?,
         library_set: row.try_get("library_set_key")?,
         labels: LabelLayers {

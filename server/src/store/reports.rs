@@ -56,7 +56,8 @@ async fn revoked_keys(
     let keys = reports.iter().filter_map(|incoming| incoming.key).map(|CredentialId(id)| id).collect_vec();
     let query =
         sqlx::query_scalar("SELECT id FROM credentials WHERE id = ANY($1) AND revoked_at IS NOT NULL");
-    query.bind(keys).fetch_all(connection).await
+    let ids: Vec<i64> = query.bind(keys).fetch_all(connection).await?;
+    Ok(ids.into_iter().map(CredentialId).collect())
 }
 
 /// Cuts the reports into runs of distinct ids, since a second report of one node must see the first.
