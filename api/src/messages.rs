@@ -18,7 +18,7 @@ pub struct ProblemDocument {
     pub status: u16,
     /// What kind of error it is; stable, and an open set.
     pub code: String,
-    /// The field, the value and the mend, for a person.
+    /// The field, the value and the fix, for a person.
     pub detail: String,
 }
 

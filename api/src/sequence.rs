@@ -29,9 +29,11 @@ impl FromStr for Sequence {
             (1..=64).contains(&series.len())
                 && series.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
         };
-        (text.split_once('/').filter(|(series, _)| is_series(series)))
-            .and_then(|(series, number)| Some(Self { series: series.into(), number: number.parse().ok()? }))
-            .ok_or("expected up to 64 letters, digits and hyphens, a slash and a whole number")
+        let expected = "expected up to 64 letters, digits and hyphens, a slash and a whole number";
+        let (series, number) =
+            text.split_once('/').filter(|(series, _)| is_series(series)).ok_or(expected)?;
+        let number = number.parse().map_err(|_| expected)?;
+        Ok(Self { series: series.into(), number })
     }
 }
 

@@ -12,6 +12,7 @@ mod inventory;
 mod nvcc;
 mod output;
 mod source;
+mod wording;
 
 use std::process::ExitCode;
 

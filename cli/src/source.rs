@@ -10,6 +10,7 @@ use gpufleet_compat::{
 };
 
 use crate::inventory::InventoryFile;
+use crate::wording::with_overriding_flag;
 use crate::{clock, output};
 
 pub(crate) enum FleetSource {
@@ -31,7 +32,7 @@ impl FleetSource {
 
     pub(crate) fn check(&self, query: &CheckQuery, request: &CheckRequest) -> anyhow::Result<Check> {
         match self {
-            Self::Server(client) => Ok(client.check(query, request)?),
+            Self::Server(client) => client.check(query, request).map_err(with_overriding_flag),
             Self::File(file) => {
                 let (fleet, now) = file.fleet()?;
                 Ok(fleet.check(request, query, now)?)

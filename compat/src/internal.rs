@@ -1,4 +1,6 @@
 //! What gpufleet's own crates share. It is no part of the public API, and may change in any release.
 
 pub use crate::code::{Code, CodeSeverity};
-pub use crate::library_names::{ReportedLibrary, is_gpu_library, picks_its_kernels};
+pub use crate::finding::Phrase;
+pub use crate::gpu::{ReportedLibrary, is_gpu_library, picks_its_kernels};
+pub use crate::node::ServedNode;

@@ -15,65 +15,57 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod amd;
-mod census;
-mod check;
+// The layers, from the ground up. Each imports only from those before it.
+mod value;
+
 mod code;
+
+mod gpu;
+
+mod node;
+mod toolchain;
+
 mod fleet;
+
+mod finding;
+
+mod libraries;
+mod scope;
+
+mod check;
+mod plan;
+
 mod format;
+mod views;
+
 #[doc(hidden)]
 pub mod internal;
-mod json;
-mod libraries;
-mod library_names;
-mod load;
-mod matrix;
-mod model;
-mod node;
-mod overview;
-mod plan;
-mod problems;
-mod search;
-mod selector;
-mod summary;
-mod support;
-mod tables;
-mod target;
-mod time;
-mod value;
-mod version;
-mod what_if;
 
-pub use amd::AmdTarget;
-pub use census::NodeSet;
 pub use check::{
     Binary, BuiltImage, Check, CheckError, CheckQuery, CheckRequest, CheckResult, Compression, Fatbin,
     FatbinRole, Preset, UnusedTarget, Verdict,
 };
 pub use code::Severity;
-pub use fleet::{Fleet, NodeFilter};
+pub use finding::Finding;
+pub use fleet::{Fleet, NodeFilter, NodeSet, Selector};
 pub use format::{Format, Refusal, Rendered};
-pub use json::{JsonError, from_json};
+pub use gpu::{
+    AmdTarget, AnyTarget, Capability, CudaDriver, CudaLevel, DriverVersion, GpuCapability, GpuModel, Image,
+    LibraryVersion, Llvm, LoadError, Loaded, Ptx, PtxIsa, PtxTarget, Runs, Suffix, Support, Target,
+    TargetSupport, Toolkit, Vendor, load,
+};
 pub use libraries::{Floor, Libraries, LibraryQuery, SafeCuda};
-pub use load::{CudaDriver, Image, LoadError, Loaded, Runs, load};
-pub use matrix::{Matrix, MatrixColumn, MatrixRow};
-pub use model::GpuModel;
 pub use node::{
-    Compiler, Device, Driver, Host, HostArch, Inventory, LabelKey, LabelValue, Labels, Library, LibraryCopy,
-    Node, NodeId, Problem, Profile, Report, SelfTest, SelfTestStep, Stack, Text,
+    Compiler, Device, Driver, Host, Inventory, LabelKey, LabelValue, Labels, Library, LibraryCopy, Node,
+    Problem, Profile, Report, SelfTest, SelfTestStep, Stack,
 };
-pub use overview::Overview;
 pub use plan::{
-    Advice, Bar, Build, BuildOutline, Chart, Coverage, Features, Finding, Fit, Group, HostCompilers, Limit,
-    Outline, Plan, PlanQuery, PtxChoice, ToolkitRange,
+    Advice, AssumedDriver, Bar, Build, BuildOutline, Chart, Coverage, Fit, Group, HostCompilers, Limit,
+    Outline, Plan, PlanQuery, PtxChoice, ToolkitRange, WhatIf, WhatIfError,
 };
-pub use problems::{ProblemGroup, Problems};
-pub use search::Found;
-pub use selector::Selector;
-pub use summary::{CapabilityCount, DriverCount, Summary};
-pub use support::{Support, TargetSupport};
-pub use target::{AnyTarget, Capability, GpuCapability, Ptx, PtxTarget, Suffix, Target, Vendor};
-pub use time::{Period, Timestamp};
-pub use value::ParseError;
-pub use version::{CudaLevel, DriverVersion, LibraryVersion, Llvm, PtxIsa, Toolkit};
-pub use what_if::{AssumedDriver, WhatIf, WhatIfError};
+pub use toolchain::Features;
+pub use value::{HostArch, JsonError, NodeId, ParseError, Period, Text, Timestamp, from_json};
+pub use views::{
+    CapabilityCount, DriverCount, Found, Matrix, MatrixColumn, MatrixRow, Overview, ProblemGroup, Problems,
+    Summary,
+};

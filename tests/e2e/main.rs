@@ -18,6 +18,7 @@ mod inspect;
 mod link;
 mod manual;
 mod migrations;
+mod newer_server;
 mod nodes;
 mod openapi;
 mod prune;

@@ -101,7 +101,7 @@ def check_diagnoses(binaries: Path, healthy: Json) -> None:
         ]:
             report = probe(binaries, LD_LIBRARY_PATH=f"{first}:{os.environ.get('LD_LIBRARY_PATH', '')}")
             expect(f"with {first} first", codes(report["problems"]), wanted)
-            expect("  the mend names it", str(first) in report["problems"][0]["fix"], True)
+            expect("  the fix names it", str(first) in report["problems"][0]["fix"], True)
             expect("  the GPU", report["devices"][0]["capability"], healthy["devices"][0]["capability"])
             expect("  the driver", report["driver"]["version"], healthy["driver"]["version"])
 

@@ -1,10 +1,12 @@
 //! A method for each route.
 
+use gpufleet_compat::internal::ServedNode;
 use gpufleet_compat::{
     Check, CheckQuery, CheckRequest, Inventory, Libraries, LibraryQuery, Node, NodeFilter, NodeId, Plan,
     PlanQuery, Problems, Report, Selector, Text, WhatIf,
 };
 use reqwest::{Method, StatusCode};
+use serde::Deserialize;
 
 use super::error::ClientError;
 use super::transport::Client;
@@ -12,6 +14,13 @@ use crate::access::{Enrolment, NewToken, NodeKey, Token, TokenList};
 use crate::history::{NodeHistory, PlanHistory};
 use crate::messages::{Heartbeat, Imported, LabelPatch, NodePage, Prune, Pruned, Receipt};
 use crate::sequence::Sequence;
+
+/// A [`NodePage`] from a server that may be newer than this client.
+#[derive(Deserialize)]
+struct ServedPage {
+    items: Vec<ServedNode>,
+    next: Option<NodeId>,
+}
 
 impl Client {
     /// Creates a token. A repeated call leaves one whose secret nobody has.
@@ -77,17 +86,22 @@ impl Client {
 
     /// One node.
     pub fn node(&self, id: &NodeId) -> Result<Node, ClientError> {
-        self.call(Method::GET, &["nodes", id.as_str()], |request| request)
+        let ServedNode(node) = self.call(Method::GET, &["nodes", id.as_str()], |request| request)?;
+        Ok(node)
     }
 
     /// One page of nodes.
     pub fn nodes(&self, filter: &NodeFilter) -> Result<NodePage, ClientError> {
-        self.call(Method::GET, &["nodes"], |request| request.query(filter))
+        let page: ServedPage = self.call(Method::GET, &["nodes"], |request| request.query(filter))?;
+        let items = page.items.into_iter().map(|ServedNode(node)| node).collect();
+        Ok(NodePage { items, next: page.next })
     }
 
     /// Changes a node's labels.
     pub fn label(&self, id: &NodeId, patch: &LabelPatch) -> Result<Node, ClientError> {
-        self.call(Method::PATCH, &["nodes", id.as_str()], |request| request.json(patch))
+        let ServedNode(node) =
+            self.call(Method::PATCH, &["nodes", id.as_str()], |request| request.json(patch))?;
+        Ok(node)
     }
 
     /// Retires a node.

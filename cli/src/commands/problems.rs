@@ -33,13 +33,21 @@ pub(super) fn run(args: &ProblemsArgs, source: &FleetSource) -> anyhow::Result<E
 
 /// The worst severity sorts first.
 fn fails_at(found: &Problems, limit: Severity) -> bool {
-    found.node_count == 0 || found.problems.iter().any(|problem| problem.severity <= limit)
+    // A severity that only a newer server knows may be the worst.
+    let is_as_bad = |severity| severity <= limit || severity == Severity::Unrecognized;
+    found.node_count == 0 || found.problems.iter().any(|problem| is_as_bad(problem.severity))
 }
 
 fn explain(found: &Problems) -> anyhow::Result<String> {
     let mut text = format!("Nodes: {}. Problems: {}.\n", found.node_count, found.problems.len());
     for problem in &found.problems {
-        writeln!(text, "\n{} {} ({})", problem.severity, printable(&problem.code), problem.nodes)?;
+        writeln!(
+            text,
+            "\n{} {} ({})",
+            printable(problem.severity_word()),
+            printable(&problem.code),
+            problem.nodes
+        )?;
         for sentence in std::iter::once(&problem.message).chain(&problem.fix) {
             writeln!(text, "  {}.", printable(sentence.trim_end_matches('.')))?;
         }

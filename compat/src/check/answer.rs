@@ -3,12 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::census::NodeSet;
-use crate::load::Runs;
-use crate::node::Text;
-use crate::plan::Finding;
-use crate::target::{AnyTarget, GpuCapability};
-use crate::value::keyword_enum;
+use crate::finding::{Finding, FixPart, Phrase, WordedFix};
+use crate::fleet::NodeSet;
+use crate::gpu::{AnyTarget, GpuCapability, Runs};
+use crate::value::{Text, any_word, any_word_or_null, keyword_enum, open_keyword, with_open_keywords};
 
 keyword_enum! {
     /// Whether a binary runs on some nodes, best first.
@@ -25,6 +23,7 @@ keyword_enum! {
         Unknown = "unknown",
         /// It does not run.
         Fails = "fails",
+        .. Unrecognized
     }
 }
 
@@ -34,6 +33,7 @@ impl From<Runs> for Verdict {
             Runs::Native => Self::Native,
             Runs::Compatible => Self::Compatible,
             Runs::Jit => Self::Jit,
+            Runs::Unrecognized => Self::Unrecognized,
         }
     }
 }
@@ -49,6 +49,7 @@ pub struct Check {
     /// The nodes that something was checked on.
     pub node_count: u64,
     /// One for each binary and each group of like nodes. A node with several GPU models is in several groups.
+    #[serde(deserialize_with = "with_open_keywords")]
     pub results: Vec<CheckResult>,
     /// The binaries that have no kernels, and so no results.
     pub no_gpu_code: Vec<Text>,
@@ -65,7 +66,13 @@ pub struct CheckResult {
     /// The binary's name; the list of targets for a build not yet made; or `libraries` if only they are checked.
     pub binary: Text,
     /// Whether it runs there.
+    #[serde(skip_serializing_if = "Verdict::is_unrecognized")]
+    #[schema(required = true)]
     pub verdict: Verdict,
+    /// A newer server's word for `verdict`.
+    #[serde(rename = "verdict", skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub(super) unrecognized_verdict: Option<String>,
     /// Whether that is good enough, as `strict` has it.
     pub passes: bool,
     /// Why it `fails` or is `unknown`, and otherwise null; an open set.
@@ -74,13 +81,34 @@ pub struct CheckResult {
     pub message: String,
     /// What to change; null if nothing is needed or known.
     pub fix: Option<String>,
+    /// `fix` in pieces, for a client that spells parameters in its own way; absent if it names none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(example = FixPart::example)]
+    pub(super) fix_parts: Vec<FixPart>,
     /// The devices' capability; null if it is unknown, or the result is about the host.
+    #[serde(default, deserialize_with = "any_word_or_null")]
     pub capability: Option<GpuCapability>,
     /// The image that the driver takes; of several fatbins, the one that runs least well. Null if none loads.
+    #[serde(default, deserialize_with = "any_word_or_null")]
     pub image: Option<AnyTarget>,
     /// The nodes concerned.
     pub nodes: NodeSet,
 }
+
+impl CheckResult {
+    /// The word for `verdict`, also if only a newer server knows it.
+    #[doc(hidden)]
+    pub fn verdict_word(&self) -> String {
+        self.unrecognized_verdict.clone().unwrap_or_else(|| self.verdict.to_string())
+    }
+
+    #[doc(hidden)]
+    pub fn fix_phrase(&self) -> Option<Phrase> {
+        WordedFix::phrase(self.fix.as_deref(), &self.fix_parts)
+    }
+}
+
+open_keyword!(CheckResult { verdict: Verdict, unrecognized_verdict });
 
 /// A target that could be left out of a binary. PTX may still be wanted, for GPUs not yet bought.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -89,6 +117,7 @@ pub struct UnusedTarget {
     /// The binary's name.
     pub binary: Text,
     /// The target.
+    #[serde(deserialize_with = "any_word")]
     pub target: AnyTarget,
     /// What its images take in the file; null for a build not yet made.
     pub bytes: Option<u64>,

@@ -3,11 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::load::Image;
-use crate::node::{HostArch, Text};
-use crate::target::{AnyTarget, Ptx, Suffix, Vendor};
-use crate::value::keyword_enum;
-use crate::version::{PtxIsa, Toolkit};
+use crate::gpu::{AnyTarget, Image, Ptx, PtxIsa, Suffix, Toolkit, Vendor};
+use crate::value::{HostArch, Text, keyword_enum};
 
 /// One built file, as `gpufleet inspect --json` describes it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -55,6 +52,14 @@ impl Binary {
     /// Whether any fatbin has kernels.
     pub fn has_gpu_code(&self) -> bool {
         self.fatbins.iter().any(Fatbin::has_code)
+    }
+
+    pub(super) fn is_a(&self, kind: &str) -> bool {
+        self.kind.as_ref().is_some_and(|own| own.as_str() == kind)
+    }
+
+    pub(super) fn has_code_for(&self, vendor: Vendor) -> bool {
+        self.code_for(vendor).next().is_some()
     }
 
     pub(super) fn code_for(&self, vendor: Vendor) -> impl Iterator<Item = &Fatbin> {
@@ -106,7 +111,19 @@ impl Fatbin {
 
     fn may_be_for(&self, vendor: Vendor) -> bool {
         let mut targets = self.images.iter().filter_map(|image| image.target.as_ref());
-        targets.next().is_none_or(|target| matches!(target, AnyTarget::Amd(_)) == (vendor == Vendor::Amd))
+        match targets.next() {
+            Some(AnyTarget::Amd(_)) => vendor == Vendor::Amd,
+            Some(_) => vendor == Vendor::Nvidia,
+            None => true,
+        }
+    }
+
+    pub(super) fn nvidia_images(&self) -> Vec<Image> {
+        self.images.iter().filter_map(BuiltImage::nvidia).collect()
+    }
+
+    pub(super) fn has_target(&self, target: &AnyTarget) -> bool {
+        self.images.iter().any(|image| image.loadable() == Some(target))
     }
 
     /// The lowest suffix among its images. Above `Plain`, its kernels are for chosen devices only.
@@ -162,7 +179,7 @@ impl BuiltImage {
         match *self.loadable()? {
             AnyTarget::Cubin(target) => Some(Image::Cubin(target)),
             AnyTarget::Ptx(target) => Some(Image::Ptx(Ptx { target, isa: self.isa })),
-            AnyTarget::Amd(_) => None,
+            AnyTarget::Amd(_) | AnyTarget::Unrecognized(_) => None,
         }
     }
 

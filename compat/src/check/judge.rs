@@ -4,73 +4,113 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::explain::Case;
-use super::outcome::Outcome;
-use super::seat::{Cause, Doubt, Seat, Taken};
+use super::device_load::{CheckedDevice, Doubt, LoadFailure, LoadedImage};
+use super::explain::FatbinOnDevice;
+use super::judgement::Judgement;
 use super::{Binary, Fatbin, FatbinRole, Verdict};
-use crate::load::Runs;
-use crate::target::Suffix;
+use crate::gpu::{Runs, Suffix};
 
-pub(super) fn judge(binary: &Binary, seat: &Seat) -> Outcome {
-    let code = binary.code_for(seat.device.vendor()).collect_vec();
-    let is_linked = code.iter().any(|fatbin| fatbin.role == FatbinRole::Linked);
-    let (reserve, judged): (Vec<_>, Vec<_>) =
-        code.into_iter().partition(|fatbin| is_linked && fatbin.role == FatbinRole::Relocatable);
-    let total = judged.iter().map(|fatbin| u64::from(fatbin.count)).sum();
-    let case = |fatbin| Case { binary, seat, fatbin, total };
+#[derive(Clone)]
+struct LoadedFatbin<'a> {
+    fatbin: &'a Fatbin,
+    image: LoadedImage,
+}
 
-    let relinked = relink(&reserve, binary, seat);
-    let (loaded, unloaded): (Vec<_>, Vec<_>) = judged
-        .into_iter()
-        .map(|fatbin| match (seat.load(fatbin, binary.toolkit), &relinked) {
-            (Err(Cause::NoImage), Some(relinked)) if fatbin.role == FatbinRole::Linked => relinked.clone(),
-            (outcome, _) => with(fatbin, outcome),
-        })
-        .partition_result();
+#[derive(Clone, Copy)]
+struct FailedFatbin<'a> {
+    fatbin: &'a Fatbin,
+    cause: LoadFailure,
+}
 
-    // A fatbin of `a` and `f` targets is for other devices, unless one of them is for this one and still fails.
-    let is_optional = |(fatbin, cause): &&(&Fatbin, Cause)| {
-        binary.allow_partial
-            || fatbin.role == FatbinRole::OnDemand
-            || (*cause == Cause::NoImage && fatbin.least_suffix() > Suffix::Plain)
-    };
-    let count = |cause: Option<Cause>| {
-        let chosen = unloaded.iter().filter(|(_, other)| cause.is_none_or(|cause| cause == *other));
-        chosen.map(|(fatbin, _)| u64::from(fatbin.count)).sum()
-    };
-    let is_doubt = |cause: Cause| matches!(cause, Cause::Unknown(_));
-    let rank = |(fatbin, cause): &&(&Fatbin, Cause)| (*cause, Reverse(fatbin.count));
-    let obstacle = unloaded.iter().filter(|failure| !is_optional(failure)).min_by_key(rank).or_else(|| {
-        // With nothing loaded, one optional fatbin that may load keeps the file from failing.
-        let doubts_first = |failure: &&(&Fatbin, Cause)| (!is_doubt(failure.1), rank(failure));
-        unloaded.iter().min_by_key(doubts_first).filter(|_| loaded.is_empty())
-    });
-    if let Some((fatbin, cause)) = obstacle {
-        return case(fatbin).refusal(*cause, count(Some(*cause)), !loaded.is_empty());
+type LoadResult<'a> = Result<LoadedFatbin<'a>, FailedFatbin<'a>>;
+
+impl FailedFatbin<'_> {
+    /// A fatbin of `a` and `f` targets is for other devices, unless one of them is for this one and still fails.
+    fn is_optional(&self, binary: &Binary) -> bool {
+        let is_for_others = self.cause == LoadFailure::NoImage && self.fatbin.least_suffix() > Suffix::Plain;
+        binary.allow_partial || self.fatbin.role == FatbinRole::OnDemand || is_for_others
     }
-    match loaded.iter().max_by_key(|(fatbin, taken)| (taken.runs, fatbin.count)) {
-        Some((fatbin, taken)) if unloaded.is_empty() => case(fatbin).success(taken),
-        Some((fatbin, taken)) => case(fatbin).partial(taken, count(None)),
-        None => Outcome::runs(Verdict::Unknown, "There is no GPU code for this device's vendor", None),
+
+    /// The most telling first.
+    fn rank(&self) -> (LoadFailure, Reverse<u32>) {
+        (self.cause, Reverse(self.fatbin.count))
+    }
+
+    fn is_certain(&self) -> bool {
+        !matches!(self.cause, LoadFailure::Unknown(_))
     }
 }
 
-type Judged<'a> = Result<(&'a Fatbin, Taken), (&'a Fatbin, Cause)>;
+pub(super) fn judge(binary: &Binary, device: &CheckedDevice) -> Judgement {
+    let code = binary.code_for(device.capability.vendor()).collect_vec();
+    let is_linked = code.iter().any(|fatbin| fatbin.role == FatbinRole::Linked);
+    let (reserve, judged): (Vec<_>, Vec<_>) =
+        code.into_iter().partition(|fatbin| is_linked && fatbin.role == FatbinRole::Relocatable);
+    let total = count(judged.iter().copied());
+    let explain = |fatbin| FatbinOnDevice { binary, device, fatbin, total };
 
-fn with(fatbin: &Fatbin, outcome: Result<Taken, Cause>) -> Judged<'_> {
-    outcome.map(|taken| (fatbin, taken)).map_err(|cause| (fatbin, cause))
+    let relinked = relink(&reserve, binary, device);
+    let load_or_relink = |fatbin| match (load(fatbin, binary, device), &relinked) {
+        (Err(failed), Some(relinked))
+            if failed.cause == LoadFailure::NoImage && fatbin.role == FatbinRole::Linked =>
+        {
+            relinked.clone()
+        }
+        (result, _) => result,
+    };
+    let (loaded, failed): (Vec<_>, Vec<_>) = judged.into_iter().map(load_or_relink).partition_result();
+
+    if let Some(obstacle) = obstacle(&failed, binary, !loaded.is_empty()) {
+        let alike = failed.iter().filter(|other| other.cause == obstacle.cause);
+        let alike = count(alike.map(|other| other.fatbin));
+        return explain(obstacle.fatbin).refusal(obstacle.cause, alike, !loaded.is_empty());
+    }
+    let Some(worst) = loaded.iter().max_by_key(|loaded| (loaded.image.runs, loaded.fatbin.count)) else {
+        return Judgement::new(Verdict::Unknown, "There is no GPU code for this device's vendor", None);
+    };
+    if failed.is_empty() {
+        return explain(worst.fatbin).success(&worst.image);
+    }
+    let unloaded = count(failed.iter().map(|failed| failed.fatbin));
+    explain(worst.fatbin).partial(&worst.image, unloaded)
+}
+
+/// The fatbins that these entries stand for.
+fn count<'a>(fatbins: impl Iterator<Item = &'a Fatbin>) -> u64 {
+    fatbins.map(|fatbin| u64::from(fatbin.count)).sum()
+}
+
+fn load<'a>(fatbin: &'a Fatbin, binary: &Binary, device: &CheckedDevice) -> LoadResult<'a> {
+    match device.load(fatbin, binary.toolkit) {
+        Ok(image) => Ok(LoadedFatbin { fatbin, image }),
+        Err(cause) => Err(FailedFatbin { fatbin, cause }),
+    }
+}
+
+/// The failure that decides the file's verdict, if one does.
+fn obstacle<'a>(failed: &[FailedFatbin<'a>], binary: &Binary, others_load: bool) -> Option<FailedFatbin<'a>> {
+    let required = failed.iter().copied().filter(|failed| !failed.is_optional(binary));
+    let of_required = required.min_by_key(FailedFatbin::rank);
+    if of_required.is_some() || others_load {
+        return of_required;
+    }
+    // With nothing loaded, one optional fatbin that may load keeps the file from failing.
+    failed.iter().copied().min_by_key(|failed| (failed.is_certain(), failed.rank()))
 }
 
 /// Where the device linker's output has no image, the driver links the separate parts itself, if each has one.
 /// It does not compile LTO code for that.
-fn relink<'a>(parts: &[&'a Fatbin], binary: &Binary, seat: &Seat) -> Option<Judged<'a>> {
-    let outcomes = parts.iter().map(|part| with(part, seat.load(part, binary.toolkit)));
-    let (loaded, unloaded): (Vec<_>, Vec<_>) = outcomes.partition_result();
-    let lacks_image = |cause| matches!(cause, Cause::NoImage | Cause::Unknown(Doubt::Form));
-    if unloaded.iter().any(|(_, cause)| lacks_image(*cause)) {
+fn relink<'a>(parts: &[&'a Fatbin], binary: &Binary, device: &CheckedDevice) -> Option<LoadResult<'a>> {
+    let (loaded, failed): (Vec<_>, Vec<_>) =
+        parts.iter().map(|part| load(part, binary, device)).partition_result();
+    let lacks_image = |cause| matches!(cause, LoadFailure::NoImage | LoadFailure::Unknown(Doubt::Form));
+    if failed.iter().any(|failed| lacks_image(failed.cause)) {
         return None;
     }
-    let worst = loaded.into_iter().max_by_key(|(_, taken)| taken.runs);
-    let linked = worst.map(|(part, taken)| Ok((part, Taken { runs: Runs::Jit, ..taken })));
-    unloaded.into_iter().min_by_key(|(_, cause)| *cause).map(Err).or(linked)
+    if let Some(most_telling) = failed.into_iter().min_by_key(|failed| failed.cause) {
+        return Some(Err(most_telling));
+    }
+    let mut worst = loaded.into_iter().max_by_key(|loaded| loaded.image.runs)?;
+    worst.image.runs = Runs::Jit;
+    Some(Ok(worst))
 }

@@ -6,13 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Binary;
-use crate::node::{HostArch, Text};
-use crate::plan::{Features, switch};
-use crate::selector::Selector;
-use crate::target::Vendor;
-use crate::time::Period;
-use crate::value::keyword_enum;
-use crate::version::{LibraryVersion, Toolkit};
+use crate::fleet::Selector;
+use crate::gpu::{LibraryVersion, Toolkit, Vendor};
+use crate::scope::{Question, Scope};
+use crate::toolchain::Features;
+use crate::value::{HostArch, Period, Text, keyword_enum, switch};
 
 /// Which nodes to check on, and how strictly. All are optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
@@ -42,6 +40,17 @@ pub struct CheckQuery {
     /// `presets` in the body, it implies the preset `linked`.
     #[param(value_type = Option<String>, example = "system")]
     pub environment: Option<Text>,
+}
+
+impl CheckQuery {
+    pub(super) fn scope(&self) -> Scope<'_> {
+        Scope {
+            question: Question::Check,
+            vendor: self.vendor,
+            host_arch: self.host_arch.as_ref(),
+            seen_within: self.seen_within,
+        }
+    }
 }
 
 keyword_enum! {

@@ -5,24 +5,38 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{Binary, BuiltImage, CheckError, Compression, Fatbin};
-use crate::tables::tables;
-use crate::target::{AnyTarget, Suffix, Target};
+use crate::gpu::{AnyTarget, Suffix, Target, Toolkit, tables};
 use crate::value::ParseError;
-use crate::version::Toolkit;
 
 const EXPECTED: &str = "a target as nvcc (sm_90a, compute_90, -gencode …), CMake (90-real, 90-virtual, 90), \
     PyTorch (9.0, 9.0+PTX) or HIP (gfx942) spells it";
 const MODES: &str = "a mode of compression: default, size, speed, balance or none";
 
 #[derive(Default)]
-struct Spelled {
+struct TargetList {
     targets: BTreeSet<AnyTarget>,
     compression: Option<Compression>,
 }
 
+impl TargetList {
+    fn add(&mut self, source: Option<Target>, targets: Vec<AnyTarget>) {
+        self.targets.extend(targets.into_iter().map(|target| compiled_from(source, target)));
+    }
+}
+
+/// What the targets that follow in a list belong to.
+#[derive(Clone, Copy)]
+enum Section {
+    /// nvcc's `-code`.
+    Code,
+    /// Anything else; after `arch=`, with what they are compiled from.
+    Targets { source: Option<Target> },
+}
+
 /// The images that one entry of a list asks for.
 fn entry(word: &str) -> Result<Vec<AnyTarget>, ParseError> {
-    let (cubin, ptx) = (AnyTarget::Cubin, |target: Target| AnyTarget::Ptx(target.ptx()));
+    let cubin = AnyTarget::Cubin;
+    let ptx = |target: Target| AnyTarget::Ptx(target.ptx());
     let both = |target| vec![cubin(target), ptx(target)];
     let lower = word.to_ascii_lowercase();
     let is_number = lower.starts_with(|c: char| c.is_ascii_digit());
@@ -51,47 +65,48 @@ fn compiled_from(source: Option<Target>, target: AnyTarget) -> AnyTarget {
     }
 }
 
-fn read(text: &str) -> Result<Spelled, ParseError> {
+fn read(text: &str) -> Result<TargetList, ParseError> {
     let mut words =
         text.split(|c: char| c.is_whitespace() || ",;=[]\"'\\".contains(c)).filter(|w| !w.is_empty());
-    let mut spelled = Spelled::default();
+    let mut list = TargetList::default();
     // nvcc's last -arch goes with every -code, before or after it.
-    let (mut arch, mut codes) = (None::<&str>, Vec::new());
-    // Whether the targets that follow belong to a -code; and if not, what they are compiled from.
-    let (mut is_in_code, mut source) = (false, None::<Target>);
+    let mut arch = None;
+    let mut codes = Vec::new();
+    let mut section = Section::Targets { source: None };
     while let Some(word) = words.next() {
         let mut value =
             || words.next().ok_or_else(|| ParseError::new(word, "complete: a value must follow it"));
         match word {
-            "-gencode" | "--generate-code" | "--offload-arch" => (is_in_code, source) = (false, None),
+            "-gencode" | "--generate-code" | "--offload-arch" => section = Section::Targets { source: None },
             "-arch" | "--gpu-architecture" => arch = Some(value()?),
-            "-code" | "--gpu-code" => is_in_code = true,
+            "-code" | "--gpu-code" => section = Section::Code,
             "-compress-mode" | "--compress-mode" => {
-                spelled.compression = match value()? {
+                list.compression = match value()? {
                     "size" | "balance" => Some(Compression::Zstd),
                     "default" | "speed" | "none" => None,
                     other => return Err(ParseError::new(other, MODES)),
                 };
             }
             "arch" => {
-                (is_in_code, source) = (false, Some(value()?.parse()?));
+                section = Section::Targets { source: Some(value()?.parse()?) };
                 if value() != Ok("code") {
                     return Err(ParseError::new(text, "complete: each arch= needs a code= after it"));
                 }
             }
-            _ if is_in_code => codes.extend(entry(word)?),
-            _ => spelled.targets.extend(entry(word)?.into_iter().map(|target| compiled_from(source, target))),
+            _ => match section {
+                Section::Code => codes.extend(entry(word)?),
+                Section::Targets { source } => list.add(source, entry(word)?),
+            },
         }
     }
     let source: Option<Target> = arch.map(str::parse).transpose()?;
     if let Some((word, target)) = arch.zip(source).filter(|_| codes.is_empty()) {
-        spelled.targets.extend(entry(word)?);
-        spelled
-            .targets
-            .extend([target, target.capability.plain()].map(|target| AnyTarget::Ptx(target.ptx())));
+        list.targets.extend(entry(word)?);
+        list.targets.insert(AnyTarget::Ptx(target.ptx()));
+        list.targets.insert(AnyTarget::Ptx(target.capability.plain().ptx()));
     }
-    spelled.targets.extend(codes.into_iter().map(|target| compiled_from(source, target)));
-    if spelled.targets.is_empty() { Err(ParseError::new(text, EXPECTED)) } else { Ok(spelled) }
+    list.add(source, codes);
+    if list.targets.is_empty() { Err(ParseError::new(text, EXPECTED)) } else { Ok(list) }
 }
 
 fn nvidia_image(name: &AnyTarget, target: Target, toolkit: Option<Toolkit>) -> Result<BuiltImage, String> {
@@ -118,15 +133,17 @@ fn nvidia_image(name: &AnyTarget, target: Target, toolkit: Option<Toolkit>) -> R
 
 pub(super) fn planned_binary(text: &str, toolkit: Option<Toolkit>) -> Result<Binary, CheckError> {
     let refuse = |reason: String| CheckError(format!("targets: {reason}"));
-    let Spelled { targets, compression } = read(text).map_err(|error| refuse(error.to_string()))?;
-    let (mut nvidia, mut amd) = (Fatbin::default(), Fatbin::default());
+    let TargetList { targets, compression } = read(text).map_err(|error| refuse(error.to_string()))?;
+    let mut nvidia = Fatbin::default();
+    let mut amd = Fatbin::default();
     for name in &targets {
         let (fatbin, image) = match *name {
             AnyTarget::Cubin(target) => (&mut nvidia, nvidia_image(name, target, toolkit)),
             AnyTarget::Ptx(target) => (&mut nvidia, nvidia_image(name, target.0, toolkit)),
-            AnyTarget::Amd(_) => (&mut amd, Ok(BuiltImage::default())),
+            _ => (&mut amd, Ok(BuiltImage::default())),
         };
-        fatbin.images.push(BuiltImage { target: Some(name.clone()), compression, ..image.map_err(refuse)? });
+        let image = image.map_err(refuse)?;
+        fatbin.images.push(BuiltImage { target: Some(name.clone()), compression, ..image });
     }
     Ok(Binary { toolkit, fatbins: vec![nvidia, amd], ..Binary::new(&targets.iter().join(",")) })
 }

@@ -6,6 +6,9 @@ mod table;
 use std::cmp::Ordering;
 use std::fmt::{self, Display};
 
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
 pub use self::severity::{CodeSeverity, Severity};
 pub use self::table::Code;
 pub(crate) use self::table::Subject;
@@ -26,5 +29,13 @@ impl Ord for Code {
 impl PartialOrd for Code {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+/// For the tables in `data/`. Codes from elsewhere stay strings, since a newer program may have more.
+impl<'de> Deserialize<'de> for Code {
+    fn deserialize<D: Deserializer<'de>>(word: D) -> Result<Self, D::Error> {
+        let word = String::deserialize(word)?;
+        Self::parse(&word).ok_or_else(|| D::Error::custom(format!("{word} is not in the table of codes")))
     }
 }

@@ -11,6 +11,7 @@ keyword_enum! {
         Hazard = "hazard",
         /// Something is unknown or out of date.
         Notice = "notice",
+        .. Unrecognized
     }
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Format, Refusal, Writer};
-use crate::load::Runs;
-use crate::plan::{Build, Group, Targets};
-use crate::tables::tables;
-use crate::target::{AnyTarget, Capability, Suffix, Target};
-use crate::version::Llvm;
+use super::writer::Writer;
+use super::{Format, Refusal};
+use crate::code::Code;
+use crate::finding::{Fix, RequestFix};
+use crate::gpu::{AnyTarget, Capability, Llvm, Suffix, Target, tables};
+use crate::plan::{Build, Group};
+use crate::toolchain::TargetSet;
 
 /// A build's images, on their way into one dialect.
 pub(super) struct ArchList<'a> {
@@ -78,16 +79,13 @@ impl<'a> ArchList<'a> {
     /// Paddle strips suffixes without a word, and ignores `CUDA_ARCH_PTX`.
     pub(super) fn paddle(self, writer: &mut Writer) -> Result<String, Refusal> {
         if let Some(target) = self.cubins.iter().find(|target| target.suffix != Suffix::Plain) {
-            return Err(self.cannot_spell(*target, "Use features=baseline"));
+            return Err(self.cannot_spell(*target, RequestFix::UseBaseline));
         }
-        if let Some(group) = self.build.groups.iter().find(|group| group.runs == Runs::Jit) {
-            return Err(self.refusal(&group.image, [group], "Use a toolkit that has a cubin for these GPUs"));
+        if let Some(group) = self.build.groups.iter().find(|group| group.may_need_ptx()) {
+            return Err(self.refusal(&group.image, [group], Fix::UseToolkitWithCubin));
         }
         if !self.ptx.is_empty() {
-            writer.warn(
-                "ptx_omitted",
-                "Paddle embeds no PTX, so GPUs added later will not run the build".into(),
-            );
+            writer.warn(Code::PtxOmitted, "Paddle embeds no PTX, so GPUs added later will not run the build");
         }
         let targets = self.cubins.iter().map(|target| target.bare()).join(";");
         Ok(format!("-DCUDA_ARCH_NAME=Manual -DCUDA_ARCH_BIN={targets}"))
@@ -96,9 +94,9 @@ impl<'a> ArchList<'a> {
     pub(super) fn clang(mut self, writer: &mut Writer) -> Result<String, Refusal> {
         self.replace_families(writer, |_| true)?;
         self.add_ptx_carriers();
-        let in_some_llvm = Targets::of(None, Llvm::newest_known(), None);
+        let in_some_llvm = TargetSet::of(None, Llvm::newest_known(), None);
         if let Some(target) = self.cubins.iter().find(|target| !in_some_llvm.contains(**target)) {
-            return Err(self.cannot_spell(*target, "State your clang's version with llvm"));
+            return Err(self.cannot_spell(*target, RequestFix::StateLlvm));
         }
         let ptx = self.ptx.iter().map(|target| format!(" --cuda-include-ptx={target}")).join("");
         // clang 22 knows CUDA up to 12.9, and by itself writes ISA 8.8 even for a target that needs more.
@@ -124,7 +122,7 @@ impl<'a> ArchList<'a> {
         if let Some(kept) = last.filter(|_| self.ptx.len() > 1) {
             let dropped = self.ptx.iter().skip(1).map(|target| target.ptx()).join(", ");
             writer.warn(
-                "ptx_omitted",
+                Code::PtxOmitted,
                 format!("Nixpkgs embeds one PTX: {} stands in for {dropped}", kept.ptx()),
             );
             self.ptx = BTreeSet::from([kept]);
@@ -158,24 +156,20 @@ impl<'a> ArchList<'a> {
         if families.is_empty() {
             return Ok(());
         }
-        let nameable = Targets::of(self.build.toolkit, writer.query.llvm, None);
+        let nameable = TargetSet::of(self.build.toolkit, writer.query.llvm, None);
         let members = self.build.family_members().into_iter().filter(|member| which(*member));
         let members = members.map(|capability| Target { capability, suffix: Suffix::Arch }).collect_vec();
         if let Some(member) = members.iter().find(|member| !nameable.contains(**member)) {
-            let fix = format!(
-                "It would need {member} instead, which this toolkit cannot build; use a newer toolkit"
-            );
-            let groups =
-                self.build.groups.iter().filter(|group| group.capability.nvidia() == Some(member.capability));
-            return Err(self.refusal(
-                &groups.clone().map(|group| &group.image).dedup().join(", "),
-                groups,
-                &fix,
-            ));
+            let is_of_member = |group: &&Group| group.capability.nvidia() == Some(member.capability);
+            let groups = self.build.groups.iter().filter(is_of_member).collect_vec();
+            let images = groups.iter().map(|group| &group.image).dedup().join(", ");
+            return Err(self.refusal(&images, groups, Fix::UseNewerToolkit(*member)));
         }
-        let (format, from, to) = (self.format, families.iter().join(", "), members.iter().join(", "));
+        let format = self.format;
+        let from = families.iter().join(", ");
+        let to = members.iter().join(", ");
         writer.warn(
-            "family_expanded",
+            Code::FamilyExpanded,
             format!("The format {format} cannot hold {from} here, and has {to} instead"),
         );
         self.cubins.extend(members);
@@ -183,31 +177,29 @@ impl<'a> ArchList<'a> {
     }
 
     fn refuse_capabilities(&self, unknown_to_tool: impl Fn(u8, u8) -> bool) -> Result<(), Refusal> {
-        match self.cubins.union(&self.ptx).find(|t| unknown_to_tool(t.capability.major, t.capability.minor)) {
-            Some(target) => Err(self
-                .cannot_spell(*target, "Choose another toolkit, or leave these nodes out with a selector")),
+        let mut targets = self.cubins.union(&self.ptx);
+        match targets.find(|target| unknown_to_tool(target.capability.major, target.capability.minor)) {
+            Some(target) => Err(self.cannot_spell(*target, RequestFix::ChooseOtherToolkit)),
             None => Ok(()),
         }
     }
 
-    fn cannot_spell(&self, target: Target, fix: &str) -> Refusal {
+    fn cannot_spell(&self, target: Target, fix: RequestFix) -> Refusal {
         let concerned = |group: &&Group| {
             [AnyTarget::Cubin(target), AnyTarget::Ptx(target.ptx())].contains(&group.image)
                 || group.capability.nvidia() == Some(target.capability)
         };
-        self.refusal(&target, self.build.groups.iter().filter(concerned), fix)
+        self.refusal(&target, self.build.groups.iter().filter(concerned), fix.into())
     }
 
     fn refusal(
         &self,
         image: &impl std::fmt::Display,
         groups: impl IntoIterator<Item = &'a Group>,
-        fix: &str,
+        fix: Fix,
     ) -> Refusal {
         let nodes = groups.into_iter().map(|group| &group.nodes).join("; ");
-        Refusal::new(
-            "target_unspellable",
-            format!("The format {} cannot spell {image} ({nodes}). {fix}.", self.format),
-        )
+        let cause = format!("The format {} cannot spell {image} ({nodes}).", self.format);
+        Refusal::new(Code::TargetUnspellable, cause).fix(fix)
     }
 }

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 use serde_json::{Map, json};
 
-use super::{Format, Refusal, Writer};
+use super::writer::Writer;
+use super::{Format, Refusal};
+use crate::code::Code;
+use crate::gpu::{Toolkit, Vendor, tables};
 use crate::plan::Build;
-use crate::tables::tables;
-use crate::target::Vendor;
-use crate::version::Toolkit;
 
 pub(super) fn lines(writer: &mut Writer, format: Format, build: &Build) -> Result<String, Refusal> {
     let mut variables =
@@ -21,6 +21,7 @@ pub(super) fn lines(writer: &mut Writer, format: Format, build: &Build) -> Resul
             ("HERMETIC_CUDA_COMPUTE_CAPABILITIES", Format::Xla),
         ],
         Vendor::Amd => &[("GPU_TARGETS", Format::Hip), ("PYTORCH_ROCM_ARCH", Format::Hip)],
+        Vendor::Unrecognized => &[],
     };
     for (name, dialect) in dialects {
         variables.push((name, writer.write(*dialect, build)?));
@@ -31,7 +32,7 @@ pub(super) fn lines(writer: &mut Writer, format: Format, build: &Build) -> Resul
     let line = |(name, value): (&str, String)| match format {
         Format::Env => shlex::try_quote(&value)
             .map(|quoted| format!("{name}={quoted}"))
-            .map_err(|error| Refusal::new("target_unspellable", format!("{name}: {error}"))),
+            .map_err(|error| Refusal::new(Code::TargetUnspellable, format!("{name}: {error}"))),
         _ => Ok(format!("{name}={value}")),
     };
     variables.into_iter().map(line).process_results(|mut lines| lines.join("\n"))
@@ -44,7 +45,7 @@ fn resolver_overrides(writer: &mut Writer, build: &Build, toolkit: Toolkit) -> V
     let row = tables().toolkit_rows.iter().rfind(|row| row.toolkit.level() <= level);
     let driver = row.and_then(|row| row.driver.as_ref());
     if driver.is_none() {
-        writer.warn("variable_omitted", format!("UV_CUDA_DRIVER_VERSION is unknown for CUDA {level}"));
+        writer.warn(Code::VariableOmitted, format!("UV_CUDA_DRIVER_VERSION is unknown for CUDA {level}"));
     }
     let uv = driver.map(|driver| ("UV_CUDA_DRIVER_VERSION", driver.to_string()));
     uv.into_iter().chain([("CONDA_OVERRIDE_CUDA", level.to_string())]).collect()
@@ -64,6 +65,7 @@ pub(super) fn matrix(writer: &mut Writer, builds: &[&Build]) -> Result<String, R
         let dialects: &[_] = match build.vendor {
             Vendor::Nvidia => &[Format::Nvcc, Format::Cmake, Format::Torch, Format::Xla],
             Vendor::Amd => &[Format::Hip],
+            Vendor::Unrecognized => &[],
         };
         for dialect in dialects {
             entry.insert(dialect.to_string(), json!(writer.write(*dialect, build)?));

@@ -2,18 +2,20 @@
 
 use itertools::Itertools;
 
-use super::{Format, Refusal, Writer};
-use crate::load::CudaDriver;
-use crate::plan::{Build, Features, Group, common_ptx};
-use crate::tables::tables;
-use crate::target::PtxTarget;
-use crate::version::{Llvm, PtxIsa, Toolkit};
+use super::writer::Writer;
+use super::{Format, Refusal};
+use crate::code::Code;
+use crate::finding::{Fix, RequestFix};
+use crate::gpu::{CudaDriver, Llvm, PtxIsa, PtxTarget, Toolkit, tables};
+use crate::plan::{Build, Group};
+use crate::toolchain::{Features, common_ptx};
 
 pub(super) fn write(writer: &mut Writer, format: Format, build: &Build) -> Result<String, Refusal> {
     if format == Format::Nvrtc {
         let needs_toolkit =
             "NVRTC cannot lower its PTX ISA, so the format nvrtc needs toolkit: the version of your NVRTC.";
-        let toolkit = writer.query.toolkit.ok_or_else(|| Refusal::new("toolkit_required", needs_toolkit))?;
+        let toolkit =
+            writer.query.toolkit.ok_or_else(|| Refusal::new(Code::ToolkitRequired, needs_toolkit))?;
         check_toolkit_isa(toolkit, build.groups.iter())?;
         // NVRTC is no LLVM release, whatever the query says of the rest of the build.
         let (target, _) = one_ptx(writer, build, None)?;
@@ -26,7 +28,7 @@ pub(super) fn write(writer: &mut Writer, format: Format, build: &Build) -> Resul
         let for_isa = tables().isa(isa).and_then(|row| row.first_llvm);
         if let Some(needed) = for_isa.max(tables().target(target).and_then(|row| row.first_llvm)) {
             writer.warn(
-                "llvm_assumed",
+                Code::LlvmAssumed,
                 format!("These flags need LLVM {needed} or later; state yours with llvm"),
             );
         }
@@ -40,8 +42,11 @@ pub(super) fn write(writer: &mut Writer, format: Format, build: &Build) -> Resul
 
 fn one_ptx(writer: &Writer, build: &Build, llvm: Option<Llvm>) -> Result<(PtxTarget, PtxIsa), Refusal> {
     let query = writer.query;
-    let mut devices =
-        build.groups.iter().filter_map(|g| Some((g.capability.nvidia()?, g.driver_cuda))).collect_vec();
+    let mut devices = build
+        .groups
+        .iter()
+        .filter_map(|group| Some((group.capability.nvidia()?, group.driver_cuda)))
+        .collect_vec();
     // `portable_ptx` also reaches nodes that no cubin build covers, so stay within it unless one build was picked.
     if let Some(portable) = writer.plan.portable_ptx
         && query.build.is_none()
@@ -51,18 +56,25 @@ fn one_ptx(writer: &Writer, build: &Build, llvm: Option<Llvm>) -> Result<(PtxTar
         devices.push((portable.target.0.capability, level));
     }
     let ptx = common_ptx(&devices, query.toolkit, llvm, query.features());
-    ptx.and_then(|ptx| Some((ptx.target, ptx.isa?))).ok_or_else(|| {
-        let unknown = describe(build.groups.iter().filter(|group| group.driver_cuda.is_none()));
-        let all = describe(build.groups.iter());
-        let detail = if !unknown.is_empty() {
-            format!("An unknown driver is not trusted with PTX: {unknown}. Report it, or narrow the selector.")
-        } else if query.features() == Features::Baseline {
-            format!("No one PTX suits these tools and {all}. Narrow the selector, or change toolkit or llvm.")
-        } else {
-            format!("No one target has the features asked for on {all}. Narrow the selector, or use features=baseline.")
-        };
-        Refusal::new("no_portable_ptx", detail)
-    })
+    let target_and_isa = ptx.and_then(|ptx| Some((ptx.target, ptx.isa?)));
+    target_and_isa.ok_or_else(|| no_portable_ptx(build, query.features()))
+}
+
+fn no_portable_ptx(build: &Build, features: Features) -> Refusal {
+    let refusal = |cause: String| Refusal::new(Code::NoPortablePtx, cause);
+    let narrow = Fix::from(RequestFix::NarrowSelector);
+    let unknown = describe(build.groups.iter().filter(|group| group.driver_cuda.is_none()));
+    let all = describe(build.groups.iter());
+    if !unknown.is_empty() {
+        refusal(format!("An unknown driver is not trusted with PTX: {unknown}."))
+            .fixes([Fix::ReportDriver, narrow])
+    } else if features == Features::Baseline {
+        refusal(format!("No one PTX suits these tools and {all}."))
+            .fixes([narrow, RequestFix::ChangeTools.into()])
+    } else {
+        refusal(format!("No one target has the features asked for on {all}."))
+            .fixes([narrow, RequestFix::UseBaseline.into()])
+    }
 }
 
 /// nvcc and NVRTC always write their toolkit's ISA, whatever `llvm` would let a plan use.
@@ -76,10 +88,8 @@ pub(super) fn check_toolkit_isa<'a>(
     if too_old.is_empty() {
         return Ok(());
     }
-    let detail = format!(
-        "Some drivers cannot read the PTX that nvcc and NVRTC {toolkit} write: {too_old}. Use an older toolkit, or upgrade them."
-    );
-    Err(Refusal::new("ptx_too_new", detail))
+    let cause = format!("Some drivers cannot read the PTX that nvcc and NVRTC {toolkit} write: {too_old}.");
+    Err(Refusal::new(Code::PtxTooNew, cause).fixes([Fix::UseOlderToolkit, Fix::UpgradeToAnyNewerDriver]))
 }
 
 fn describe<'a>(groups: impl Iterator<Item = &'a Group>) -> String {

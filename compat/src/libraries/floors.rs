@@ -7,13 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::rules::CALLBACKS;
-use crate::census::{Census, Cohort, CohortId, NodeSet};
-use crate::fleet::Fleet;
-use crate::node::{Library, SYSTEM, Text};
-use crate::selector::Selector;
-use crate::target::Vendor;
-use crate::time::Timestamp;
-use crate::version::{CudaLevel, LibraryVersion};
+use crate::fleet::{Census, Fleet, Grouping, NodeGroup, NodeGroupId, NodeGroups, NodeSet, Selector};
+use crate::gpu::{CudaLevel, LibraryVersion, ReportedLibrary, Vendor};
+use crate::node::{Library, SYSTEM, is_same_environment};
+use crate::value::{Text, Timestamp};
 
 const MAX_PATHS: usize = 10;
 const MAX_ENVIRONMENTS: usize = 100;
@@ -33,10 +30,7 @@ pub struct LibraryQuery {
 
 impl LibraryQuery {
     fn includes(&self, environment: &str) -> bool {
-        // A shell completes a folder's name with a slash.
-        let is_wanted =
-            |wanted: &Text| wanted.as_str().trim_end_matches('/') == environment.trim_end_matches('/');
-        self.environment.as_ref().is_none_or(is_wanted)
+        self.environment.as_ref().is_none_or(|wanted| is_same_environment(wanted.as_str(), environment))
     }
 }
 
@@ -98,113 +92,122 @@ pub struct SafeCuda {
     pub cupti_callbacks: BTreeMap<String, Vec<String>>,
 }
 
-type Copies<'a> = Vec<(CohortId, Option<&'a LibraryVersion>, Option<&'a Text>)>;
+/// A copy that programs of some nodes may load.
+struct FoundCopy<'a> {
+    group: NodeGroupId,
+    version: Option<&'a LibraryVersion>,
+    path: Option<&'a Text>,
+}
 
-struct Survey<'a> {
+struct FleetLibraries<'a> {
     census: &'a Census<'a>,
     query: &'a LibraryQuery,
     /// Without the ignored.
-    cohorts: Vec<(CohortId, &'a Cohort<'a>)>,
+    groups: Vec<(NodeGroupId, &'a NodeGroup<'a>)>,
 }
 
 impl Fleet {
     /// The library floors and the safe CUDA version of the nodes that `query` chooses.
     pub fn libraries(&self, query: &LibraryQuery, now: Timestamp) -> Libraries {
-        Libraries::of(&Census::take_with_stacks(self, query.selector.as_ref(), None, now), query)
+        let census = Census::take(self, Grouping::ByClassAndStack, query.selector.as_ref(), None, now);
+        Libraries::of(&census, query)
     }
 }
 
 impl Libraries {
     /// The census has applied the query's selector.
     pub(crate) fn of(census: &Census, query: &LibraryQuery) -> Self {
-        let (ignored, cohorts): (Vec<_>, Vec<_>) =
-            census.cohorts.iter().enumerate().partition(|(_, cohort)| cohort.standing.is_ignored());
-        let survey = Survey { census, query, cohorts };
+        let (ignored, groups): (Vec<_>, Vec<_>) =
+            census.groups.iter().enumerate().partition(|(_, group)| group.status.is_ignored());
+        let libraries = FleetLibraries { census, query, groups };
         let environments: BTreeSet<_> =
-            survey.cohorts.iter().flat_map(|(_, cohort)| cohort.stack().environments()).collect();
+            libraries.groups.iter().flat_map(|(_, group)| group.stack().environments()).collect();
         Self {
-            node_count: survey.cohorts.iter().map(|(_, cohort)| cohort.count).sum(),
-            floors: survey.floors(),
-            safe_cuda: survey.safe_cuda(),
+            node_count: libraries.groups.iter().map(|(_, group)| group.count).sum(),
+            floors: libraries.floors(),
+            safe_cuda: libraries.safe_cuda(),
             environments: environments.into_iter().take(MAX_ENVIRONMENTS).map(str::to_owned).collect(),
-            unreported: survey.nodes(|_, c| c.stack().libraries.is_none() && c.profile().may_have_gpu(None)),
+            unreported: libraries.nodes(|_, group| group.lacks_library_report()),
             ignored: census.nodes(&ignored.into_iter().map(|(id, _)| id).collect()),
         }
     }
 }
 
-impl<'a> Survey<'a> {
-    fn nodes(&self, is_chosen: impl Fn(CohortId, &Cohort) -> bool) -> NodeSet {
-        let chosen = self.cohorts.iter().filter(|(id, cohort)| is_chosen(*id, cohort));
+impl<'a> FleetLibraries<'a> {
+    fn nodes(&self, is_chosen: impl Fn(NodeGroupId, &NodeGroup) -> bool) -> NodeSet {
+        let chosen = self.groups.iter().filter(|(id, group)| is_chosen(*id, group));
         self.census.nodes(&chosen.map(|(id, _)| *id).collect())
     }
 
-    fn libraries(&self, cohort: &Cohort<'a>) -> impl Iterator<Item = &'a Library> {
-        let libraries = cohort.stack().libraries.iter().flatten();
+    fn libraries(&self, group: &NodeGroup<'a>) -> impl Iterator<Item = &'a Library> {
+        let libraries = group.stack().libraries.iter().flatten();
         libraries.filter(|library| self.query.includes(library.environment.as_str()))
     }
 
     /// The system is searched apart from the rest, and comes first in a report.
-    fn has_gaps(&self, cohort: &Cohort) -> bool {
-        cohort.stack().has_gaps()
-            && self.query.environment.as_ref().is_none_or(|name| name.as_str() != SYSTEM)
+    fn has_gaps(&self, group: &NodeGroup) -> bool {
+        group.stack().has_gaps() && self.query.environment.as_ref().is_none_or(|name| name.as_str() != SYSTEM)
     }
 
     fn floors(&self) -> Vec<Floor> {
-        let mut majors = BTreeMap::<_, Copies>::new();
-        for (id, cohort) in &self.cohorts {
-            for library in self.libraries(cohort) {
-                let copies =
-                    majors.entry((library.name.as_str().to_ascii_lowercase(), library.major())).or_default();
-                copies.extend(library.loadable().map(|(version, path)| (*id, version, path)));
+        let mut majors = BTreeMap::<_, Vec<FoundCopy>>::new();
+        for &(id, group) in &self.groups {
+            for library in self.libraries(group) {
+                let key = (library.name.as_str().to_ascii_lowercase(), library.major());
+                let copies = library.loadable().map(|(version, path)| FoundCopy { group: id, version, path });
+                majors.entry(key).or_default().extend(copies);
             }
         }
         majors.into_iter().map(|((name, major), copies)| self.floor(name, major, &copies)).collect()
     }
 
-    fn floor(&self, name: String, major: Option<u32>, copies: &Copies) -> Floor {
-        let versions = || copies.iter().filter_map(|(_, version, _)| *version);
+    fn floor(&self, name: String, major: Option<u32>, copies: &[FoundCopy]) -> Floor {
+        let versions = || copies.iter().filter_map(|copy| copy.version);
         let floor = versions().min();
         let is_lowest =
-            |version: Option<&LibraryVersion>| version.zip(floor).is_some_and(|(v, floor)| floor.serves(v));
-        let lowest = || copies.iter().filter(|(_, version, _)| is_lowest(*version));
-        let paths: BTreeSet<_> = lowest().filter_map(|(_, _, path)| *path).collect();
+            |copy: &&FoundCopy| copy.version.zip(floor).is_some_and(|(version, floor)| floor.serves(version));
+        let lowest = copies.iter().filter(is_lowest).collect_vec();
+        let paths: BTreeSet<_> = lowest.iter().filter_map(|copy| copy.path).collect();
 
-        let vendor = if name.starts_with("hip") { Vendor::Amd } else { Vendor::Nvidia };
-        let having: BTreeSet<_> = copies.iter().map(|(id, ..)| *id).collect();
+        // Of AMD's libraries, agents report only HIP's.
+        let vendor = if name.starts_with(ReportedLibrary::Hip.name()) { Vendor::Amd } else { Vendor::Nvidia };
+        let having: NodeGroups = copies.iter().map(|copy| copy.group).collect();
         let lacks =
-            |id, cohort: &Cohort| !having.contains(&id) && cohort.profile().may_have_gpu(Some(vendor));
-        let unknown: BTreeSet<_> =
-            copies.iter().filter(|(_, version, _)| version.is_none()).map(|(id, ..)| *id).collect();
-        let unknown = self.nodes(|id, cohort| unknown.contains(&id) || self.has_gaps(cohort));
+            |id, group: &NodeGroup| !having.contains(&id) && group.profile().may_have_gpu(Some(vendor));
+        let unversioned: NodeGroups =
+            copies.iter().filter(|copy| copy.version.is_none()).map(|copy| copy.group).collect();
+        let unknown = self.nodes(|id, group| unversioned.contains(&id) || self.has_gaps(group));
         Floor {
             name,
             major,
             floor: floor.cloned(),
             newest: versions().max().cloned(),
-            complete: unknown.count == 0 && !self.cohorts.iter().any(|(id, cohort)| lacks(*id, cohort)),
-            nodes: self.census.nodes(&lowest().map(|(id, ..)| *id).collect()),
+            complete: unknown.count == 0 && !self.groups.iter().any(|(id, group)| lacks(*id, group)),
+            nodes: self.census.nodes(&lowest.iter().map(|copy| copy.group).collect()),
             paths: paths.into_iter().take(MAX_PATHS).map(Text::to_string).collect(),
             unknown,
-            missing: self.nodes(|id, cohort| lacks(id, cohort) && cohort.stack().libraries.is_some()),
+            missing: self.nodes(|id, group| lacks(id, group) && group.stack().libraries.is_some()),
         }
     }
 
     /// The driver's level and each runtime's, with `None` for each that is unknown.
-    fn levels(&self, cohort: &Cohort<'a>) -> Vec<Option<CudaLevel>> {
-        if !cohort.profile().may_have_gpu(Some(Vendor::Nvidia)) {
+    fn levels(&self, group: &NodeGroup<'a>) -> Vec<Option<CudaLevel>> {
+        if !group.profile().may_have_gpu(Some(Vendor::Nvidia)) {
             return Vec::new();
         }
-        let runtimes =
-            self.libraries(cohort).filter(|library| library.is("cudart")).flat_map(Library::loadable);
-        let runtimes = runtimes.map(|(version, _)| Some(version?.toolkit()?.level())).pad_using(1, |_| None);
-        let unseen = self.has_gaps(cohort).then_some(None);
-        runtimes.chain(unseen).chain([cohort.profile().driver().map(|driver| driver.level)]).collect()
+        let runtimes = self.libraries(group).filter(|library| library.is_a(ReportedLibrary::Cudart));
+        let copies = runtimes.flat_map(Library::loadable);
+        let mut levels = copies.map(|(version, _)| Some(version?.toolkit()?.level())).collect_vec();
+        if levels.is_empty() || self.has_gaps(group) {
+            levels.push(None);
+        }
+        levels.push(group.profile().driver().map(|driver| driver.level));
+        levels
     }
 
     fn safe_cuda(&self) -> SafeCuda {
         let levels: BTreeMap<_, _> =
-            self.cohorts.iter().map(|(id, cohort)| (*id, self.levels(cohort))).collect();
+            self.groups.iter().map(|(id, group)| (*id, self.levels(group))).collect();
         let version = levels.values().flatten().flatten().min().copied();
         let having =
             |level| self.nodes(|id, _| levels.get(&id).is_some_and(|levels| levels.contains(&level)));

@@ -1,25 +1,78 @@
 //! Installed versions that load, or seem to, and then fail a job.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
 use super::rules::{HAZARDS, release_of_cusparse};
-use super::title;
-use crate::load::CudaDriver;
-use crate::node::{Library, Profile, SYSTEM, Stack, Text};
-use crate::tables::tables;
-use crate::target::{Capability, Vendor};
-use crate::version::{CudaLevel, LibraryVersion, Toolkit};
+use crate::code::Code;
+use crate::finding::{Fix, LibraryFix, Note};
+use crate::gpu::ReportedLibrary::{Cudart, Cupti, Cusparse, Nvjitlink, Nvrtc};
+use crate::gpu::{
+    Capability, CudaDriver, CudaLevel, LibraryVersion, Suffix, Toolkit, Vendor, library_title, tables,
+};
+use crate::node::{Compiler, Library, Profile, SYSTEM, Stack};
+use crate::value::Text;
 
 /// One hazard in one environment of a node.
 #[derive(Debug, Clone)]
 pub(crate) struct Hazard<'a> {
-    pub(crate) code: &'static str,
+    pub(crate) note: Note,
     /// The library or compiler to change, in lower case.
     pub(crate) name: String,
-    pub(crate) message: String,
-    pub(crate) fix: String,
     /// The files concerned, that of `name` first.
     pub(crate) paths: Vec<&'a Text>,
+}
+
+impl<'a> Hazard<'a> {
+    fn and_path(mut self, path: Option<&'a Text>) -> Self {
+        self.paths.extend(path);
+        self
+    }
+}
+
+/// Every hazard of `environment` on a node. An unknown version raises none.
+pub(crate) fn hazards<'a>(profile: &Profile, stack: &'a Stack, environment: &'a str) -> Vec<Hazard<'a>> {
+    let search = HazardSearch::new(profile, stack, environment);
+    let mut found = search.of_table();
+    found.extend(search.of_runtimes());
+    found.extend(search.of_nvrtc());
+    found.extend(search.of_nvjitlink());
+    found.extend(search.of_cupti());
+    found.extend(search.of_copies());
+    found
+}
+
+/// Those of every environment of a node, each with its environment; and what NVRTC says against the tables.
+pub(crate) fn all_hazards<'a>(
+    profile: &'a Profile,
+    stack: &'a Stack,
+) -> impl Iterator<Item = (&'a str, Hazard<'a>)> {
+    stack.environments().flat_map(move |environment| {
+        let mut found = hazards(profile, stack, environment);
+        let nvrtcs = stack.libraries_in(environment).filter(|library| library.is_a(Nvrtc));
+        found.extend(nvrtcs.filter_map(contradiction_of_tables));
+        found.into_iter().map(move |hazard| (environment, hazard))
+    })
+}
+
+/// NVRTC's own list of targets is a measurement of its toolkit's rows.
+fn contradiction_of_tables(nvrtc: &Library) -> Option<Hazard<'_>> {
+    let toolkit = nvrtc.version.as_ref()?.toolkit().filter(|toolkit| tables().toolkit(*toolkit).is_some())?;
+    let rows =
+        tables().targets.iter().filter(|row| row.target.suffix == Suffix::Plain && row.in_toolkit(toolkit));
+    let expected: BTreeSet<_> = rows.map(|row| row.target).collect();
+    let listed: BTreeSet<_> = nvrtc.targets.iter().copied().collect();
+    if listed.is_empty() || listed == expected {
+        return None;
+    }
+    let disputed = expected.symmetric_difference(&listed).join(", ");
+    let message = format!("NVRTC {toolkit} and gpufleet's tables disagree on whether it builds {disputed}");
+    Some(Hazard {
+        note: Note::new(Code::TablesContradicted, message).fix(Fix::ReportWrongTables),
+        name: Nvrtc.name().into(),
+        paths: nvrtc.path.iter().collect(),
+    })
 }
 
 /// A version that a program of the environment may get.
@@ -31,99 +84,68 @@ struct Installed<'a> {
 }
 
 impl<'a> Installed<'a> {
-    fn of(library: &'a Library) -> impl Iterator<Item = Self> {
+    fn of_library(library: &'a Library) -> impl Iterator<Item = Self> {
         let name = library.name.as_str();
         library.loadable().filter_map(move |(version, path)| Some(Self { name, version: version?, path }))
     }
 
+    fn of_compiler(compiler: &'a Compiler) -> Option<Self> {
+        Some(Self {
+            name: compiler.name.as_str(),
+            version: compiler.version.as_ref()?,
+            path: compiler.path.as_ref(),
+        })
+    }
+
     /// `effect` continues a sentence that begins with the name and version.
-    fn hazard(self, code: &'static str, effect: &str, fix: impl Into<String>) -> Hazard<'a> {
+    fn hazard(self, code: Code, effect: &str, fixes: impl IntoIterator<Item = Fix>) -> Hazard<'a> {
+        let message = format!("{} {} {effect}", library_title(self.name), self.version);
         Hazard {
-            code,
+            note: Note::new(code, message).fixes(fixes),
             name: self.name.to_ascii_lowercase(),
-            message: format!("{} {} {effect}", title(self.name), self.version),
-            fix: fix.into(),
             paths: self.path.into_iter().collect(),
         }
     }
 }
 
-impl<'a> Hazard<'a> {
-    fn and_path(mut self, path: Option<&'a Text>) -> Self {
-        self.paths.extend(path);
-        self
-    }
-}
-
-struct Environment<'a> {
+/// One environment of one node.
+struct HazardSearch<'a> {
     stack: &'a Stack,
     libraries: Vec<&'a Library>,
     installed: Vec<Installed<'a>>,
     devices: Vec<Capability>,
     gpu_count: u32,
     driver: Option<CudaDriver>,
-    found: Vec<Hazard<'a>>,
 }
 
-/// Every hazard of `environment` on a node. An unknown version raises none.
-pub(crate) fn hazards<'a>(profile: &Profile, stack: &'a Stack, environment: &'a str) -> Vec<Hazard<'a>> {
-    let libraries = stack.libraries_in(environment).collect_vec();
-    let compilers = stack.compilers.iter().filter(|compiler| compiler.environment.as_str() == environment);
-    let compilers = compilers.filter_map(|compiler| {
-        let (name, path) = (compiler.name.as_str(), compiler.path.as_ref());
-        Some(Installed { name, version: compiler.version.as_ref()?, path })
-    });
-    let nvidia_gpus = profile.gpus.iter().filter(|gpus| gpus.vendor != Some(Vendor::Amd));
-    let mut environment = Environment {
-        stack,
-        installed: libraries.iter().flat_map(|library| Installed::of(library)).chain(compilers).collect(),
-        libraries,
-        devices: profile.nvidia_capabilities(),
-        gpu_count: nvidia_gpus.map(|gpus| gpus.count).sum(),
-        driver: profile.driver(),
-        found: Vec::new(),
-    };
-    environment.check_table();
-    environment.check_runtime();
-    environment.check_nvrtc();
-    environment.check_nvjitlink();
-    environment.check_cupti();
-    environment.check_copies();
-    environment.found
-}
+impl<'a> HazardSearch<'a> {
+    fn new(profile: &Profile, stack: &'a Stack, environment: &'a str) -> Self {
+        let libraries = stack.libraries_in(environment).collect_vec();
+        let compilers =
+            stack.compilers.iter().filter(|compiler| compiler.environment.as_str() == environment);
+        let mut installed = libraries.iter().flat_map(|library| Installed::of_library(library)).collect_vec();
+        installed.extend(compilers.filter_map(Installed::of_compiler));
+        let nvidia_gpus = profile.gpus.iter().filter(|gpus| gpus.vendor != Some(Vendor::Amd));
+        Self {
+            stack,
+            libraries,
+            installed,
+            devices: profile.nvidia_capabilities(),
+            gpu_count: nvidia_gpus.map(|gpus| gpus.count).sum(),
+            driver: profile.driver(),
+        }
+    }
 
-fn list(devices: &[Capability]) -> String {
-    devices.iter().join(" and ")
-}
-
-impl<'a> Environment<'a> {
     fn named(&self, name: &str) -> Vec<Installed<'a>> {
         self.installed.iter().copied().filter(|installed| installed.name.eq_ignore_ascii_case(name)).collect()
     }
 
-    /// The other mend, unless the drivers that provide this CUDA have dropped one of the node's devices.
-    fn or_upgrade(&self, major: u8, minor: u8) -> &'static str {
+    /// `None` if the drivers that provide `level` have dropped one of the node's devices.
+    fn upgrade_to(&self, level: CudaLevel) -> Option<Fix> {
         let mut last_branches =
             self.devices.iter().filter_map(|device| tables().target(device.plain())?.last_driver_branch);
-        let is_reachable =
-            last_branches.all(|last| tables().level_of_branch(last) >= Some(CudaLevel { major, minor }));
-        if is_reachable { ", or upgrade the driver" } else { "" }
-    }
-
-    fn check_table(&mut self) {
-        for row in
-            HAZARDS.iter().filter(|row| self.gpu_count >= row.min_gpus && row.concerns_any(&self.devices))
-        {
-            let mut companions = row.beside.iter().flat_map(|name| self.named(name));
-            let companion = companions.find(|other| Some(other.version) >= row.beside_from.as_ref());
-            if row.beside.is_some() && companion.is_none() {
-                continue;
-            }
-            for installed in self.named(&row.name).into_iter().filter(|i| row.concerns_version(i.version)) {
-                let hazard = installed.hazard(&row.code, &row.effect, &row.fix);
-                self.found.push(hazard.and_path(companion.and_then(|other| other.path)));
-            }
-        }
+        let is_reachable = last_branches.all(|last| tables().level_of_branch(last) >= Some(level));
+        is_reachable.then_some(Fix::UpgradeToAnyNewerDriver)
     }
 
     /// The node's devices that `toolkit` has no target for. Of a device newer than the tables, a toolkit that is in
@@ -136,106 +158,132 @@ impl<'a> Environment<'a> {
         self.devices.iter().copied().filter(is_outside).collect()
     }
 
-    fn check_runtime(&mut self) {
-        for runtime in self.named("cudart") {
+    fn of_table(&self) -> Vec<Hazard<'a>> {
+        let mut found = Vec::new();
+        for row in HAZARDS.iter() {
+            if self.gpu_count < row.min_gpus || !row.concerns_any(&self.devices) {
+                continue;
+            }
+            let mut companions = row.beside.iter().flat_map(|name| self.named(name));
+            let companion = companions.find(|other| Some(other.version) >= row.beside_from.as_ref());
+            if row.beside.is_some() && companion.is_none() {
+                continue;
+            }
+            for installed in self.named(&row.name) {
+                if row.concerns_version(installed.version) {
+                    let hazard =
+                        installed.hazard(row.code, &row.effect, [LibraryFix::FromTable(&row.fix).into()]);
+                    found.push(hazard.and_path(companion.and_then(|other| other.path)));
+                }
+            }
+        }
+        found
+    }
+
+    fn of_runtimes(&self) -> Vec<Hazard<'a>> {
+        let mut found = Vec::new();
+        for runtime in self.named(Cudart.name()) {
             let Some(toolkit) = runtime.version.toolkit() else { continue };
             for device in self.outside(toolkit) {
                 let effect = format!("is of a toolkit that does not support compute capability {device}");
-                self.found.push(runtime.hazard(
-                    "runtime_lacks_device",
-                    &effect,
-                    toolkit_for(device, toolkit),
-                ));
+                found.push(runtime.hazard(Code::RuntimeLacksDevice, &effect, [install_for(device, toolkit)]));
             }
             if let Some(driver) = self.driver.as_ref().filter(|driver| !driver.runs(toolkit)) {
                 let effect = format!("does not start on a driver that provides CUDA {}", driver.level);
-                let fix = format!(
-                    "Install a runtime of CUDA {} or earlier{}",
-                    driver.level,
-                    self.or_upgrade(toolkit.major, 0)
-                );
-                self.found.push(runtime.hazard("runtime_newer_than_driver", &effect, fix));
+                let mut fixes = vec![install(format!("a runtime of CUDA {} or earlier", driver.level))];
+                fixes.extend(self.upgrade_to(CudaLevel { major: toolkit.major, minor: 0 }));
+                found.push(runtime.hazard(Code::RuntimeNewerThanDriver, &effect, fixes));
             }
         }
+        found
     }
 
-    fn check_nvrtc(&mut self) {
-        for library in self.libraries.clone().into_iter().filter(|library| library.is("nvrtc")) {
-            for nvrtc in Installed::of(library) {
+    fn of_nvrtc(&self) -> Vec<Hazard<'a>> {
+        let mut found = Vec::new();
+        for library in self.libraries.iter().filter(|library| library.is_a(Nvrtc)) {
+            for nvrtc in Installed::of_library(library) {
                 let Some(toolkit) = nvrtc.version.toolkit() else { continue };
-                let is_listed = |device: &Capability| library.targets.contains(&device.plain());
-                let unnamed = if library.targets.is_empty() || nvrtc.path != library.path.as_ref() {
-                    self.outside(toolkit)
-                } else {
-                    self.devices.iter().copied().filter(|device| !is_listed(device)).collect()
-                };
-                if let Some(device) = unnamed.first() {
-                    let effect = format!("cannot name compute capability {}", list(&unnamed));
-                    self.found.push(nvrtc.hazard(
-                        "nvrtc_lacks_device",
-                        &effect,
-                        toolkit_for(*device, toolkit),
-                    ));
-                }
-                let isa = tables().highest_isa(toolkit.level(), None);
-                let is_unreadable =
-                    |driver: &&CudaDriver| driver.level < toolkit.level() && driver.reads(isa, None).is_err();
-                if let Some(CudaDriver { level, .. }) = self.driver.as_ref().filter(is_unreadable) {
-                    let effect = format!("writes PTX that a driver which provides CUDA {level} cannot read");
-                    let fix = format!(
-                        "Ask it for cubins, or install NVRTC {level} or earlier{}",
-                        self.or_upgrade(toolkit.major, toolkit.minor)
-                    );
-                    self.found.push(nvrtc.hazard("nvrtc_newer_than_driver", &effect, fix));
-                }
+                found.extend(self.nvrtc_lacks_device(library, nvrtc, toolkit));
+                found.extend(self.nvrtc_newer_than_driver(nvrtc, toolkit));
             }
         }
+        found
     }
 
-    fn check_nvjitlink(&mut self) {
-        for cusparse in self.named("cusparse") {
+    fn nvrtc_lacks_device(
+        &self,
+        library: &Library,
+        nvrtc: Installed<'a>,
+        toolkit: Toolkit,
+    ) -> Option<Hazard<'a>> {
+        let has_own_list = !library.targets.is_empty() && nvrtc.path == library.path.as_ref();
+        let unnamed = if has_own_list {
+            self.devices.iter().copied().filter(|device| !library.targets.contains(&device.plain())).collect()
+        } else {
+            self.outside(toolkit)
+        };
+        let fix = install_for(*unnamed.first()?, toolkit);
+        let effect = format!("cannot name compute capability {}", unnamed.iter().join(" and "));
+        Some(nvrtc.hazard(Code::NvrtcLacksDevice, &effect, [fix]))
+    }
+
+    fn nvrtc_newer_than_driver(&self, nvrtc: Installed<'a>, toolkit: Toolkit) -> Option<Hazard<'a>> {
+        let driver = self.driver.as_ref()?;
+        let level = driver.level;
+        let isa = tables().highest_isa(toolkit.level(), None);
+        if level >= toolkit.level() || driver.reads(isa, None).is_ok() {
+            return None;
+        }
+        let effect = format!("writes PTX that a driver which provides CUDA {level} cannot read");
+        let mut fixes = vec![LibraryFix::AskForCubins.into(), install(format!("NVRTC {level} or earlier"))];
+        fixes.extend(self.upgrade_to(toolkit.level()));
+        Some(nvrtc.hazard(Code::NvrtcNewerThanDriver, &effect, fixes))
+    }
+
+    fn of_nvjitlink(&self) -> Vec<Hazard<'a>> {
+        let mut found = Vec::new();
+        for cusparse in self.named(Cusparse.name()) {
             let Some(release) = release_of_cusparse(cusparse.version) else { continue };
             let has_its_soname = |linker: &Installed| linker.version.major() == u32::from(release.major);
-            let mut linkers = self.named("nvjitlink").into_iter().filter(has_its_soname).collect_vec();
+            let mut linkers = self.named(Nvjitlink.name()).into_iter().filter(has_its_soname).collect_vec();
             if linkers.is_empty() {
-                let of_system = self.stack.libraries_in(SYSTEM).filter(|library| library.is("nvjitlink"));
-                linkers.extend(of_system.flat_map(Installed::of).filter(has_its_soname));
+                let of_system = self.stack.libraries_in(SYSTEM).filter(|library| library.is_a(Nvjitlink));
+                linkers.extend(of_system.flat_map(Installed::of_library).filter(has_its_soname));
             }
             for linker in linkers.into_iter().filter(|linker| linker.version.minor() < release.minor.into()) {
                 let effect =
                     format!("is older than cuSPARSE {}, of CUDA {release}, which loads it", cusparse.version);
-                let fix = format!(
-                    "Install nvJitLink {release} or later, or take the older copy off LD_LIBRARY_PATH"
-                );
-                self.found.push(linker.hazard("nvjitlink_too_old", &effect, fix).and_path(cusparse.path));
+                let fixes = [
+                    install(format!("nvJitLink {release} or later")),
+                    LibraryFix::RemoveOlderCopyFromPath.into(),
+                ];
+                found.push(linker.hazard(Code::NvjitlinkTooOld, &effect, fixes).and_path(cusparse.path));
             }
         }
+        found
     }
 
     /// By its major alone, which is known even of a CUPTI that has only a counter.
-    fn check_cupti(&mut self) {
-        let Some(level) = self.driver.as_ref().map(|driver| driver.level) else { return };
-        for cupti in self.libraries.iter().filter(|library| library.is("cupti")) {
-            if let Some(major) = cupti.major().filter(|major| *major > level.major.into()) {
-                self.found.push(Hazard {
-                    code: "cupti_newer_than_driver",
-                    name: "cupti".into(),
-                    message: format!(
-                        "CUPTI {major} cannot profile under a driver that provides CUDA {level}"
-                    ),
-                    fix: format!(
-                        "Install CUPTI {}{}",
-                        level.major,
-                        self.or_upgrade(major.try_into().unwrap_or(u8::MAX), 0)
-                    ),
-                    paths: cupti.path.iter().collect(),
-                });
-            }
+    fn of_cupti(&self) -> Vec<Hazard<'a>> {
+        let Some(level) = self.driver.as_ref().map(|driver| driver.level) else { return Vec::new() };
+        let mut found = Vec::new();
+        for cupti in self.libraries.iter().filter(|library| library.is_a(Cupti)) {
+            let Some(major) = cupti.major().filter(|major| *major > level.major.into()) else { continue };
+            let message = format!("CUPTI {major} cannot profile under a driver that provides CUDA {level}");
+            let mut fixes = vec![install(format!("CUPTI {}", level.major))];
+            fixes.extend(self.upgrade_to(CudaLevel { major: major.try_into().unwrap_or(u8::MAX), minor: 0 }));
+            found.push(Hazard {
+                note: Note::new(Code::CuptiNewerThanDriver, message).fixes(fixes),
+                name: Cupti.name().into(),
+                paths: cupti.path.iter().collect(),
+            });
         }
+        found
     }
 
     /// What is built against one copy, or against the headers, and then loads a copy that does not serve it.
-    fn check_copies(&mut self) {
+    fn of_copies(&self) -> Vec<Hazard<'a>> {
+        let mut found = Vec::new();
         for library in &self.libraries {
             let Some(version) = &library.version else { continue };
             let own = Installed { name: library.name.as_str(), version, path: library.path.as_ref() };
@@ -243,10 +291,10 @@ impl<'a> Environment<'a> {
             {
                 let effect =
                     format!("does not serve what is built against the headers beside it, of {headers}");
-                self.found.push(own.hazard(
-                    "headers_mismatch",
+                found.push(own.hazard(
+                    Code::HeadersMismatch,
                     &effect,
-                    "Install headers and library of one version",
+                    [LibraryFix::InstallMatchingHeaders.into()],
                 ));
             }
             if let Some(copy) = &library.shadowed_by
@@ -255,21 +303,30 @@ impl<'a> Environment<'a> {
                 let effect = format!(
                     "is shadowed by {older} on LD_LIBRARY_PATH, except for programs with an RPATH, such as PyTorch"
                 );
-                let fix = "Take the older copy's folder off LD_LIBRARY_PATH";
-                self.found.push(own.hazard("library_shadowed", &effect, fix).and_path(Some(&copy.path)));
+                let hazard = own.hazard(
+                    Code::LibraryShadowed,
+                    &effect,
+                    [LibraryFix::RemoveOlderFolderFromPath.into()],
+                );
+                found.push(hazard.and_path(Some(&copy.path)));
             }
         }
+        found
     }
 }
 
-fn toolkit_for(device: Capability, installed: Toolkit) -> String {
-    match tables().target(device.plain()) {
-        Some(row) if installed < row.first_toolkit => {
-            format!("Install that of CUDA {} or later", row.first_toolkit)
-        }
-        row => match row.and_then(|row| row.last_toolkit) {
-            Some(last) => format!("Install that of CUDA {last} or earlier"),
-            None => "Install that of a newer CUDA".into(),
-        },
+fn install(library: String) -> Fix {
+    LibraryFix::Install(library).into()
+}
+
+/// The fix for a library of the toolkit `installed`, which lacks `device`.
+fn install_for(device: Capability, installed: Toolkit) -> Fix {
+    let row = tables().target(device.plain());
+    if let Some(first) = row.map(|row| row.first_toolkit).filter(|first| installed < *first) {
+        return install(format!("that of CUDA {first} or later"));
+    }
+    match row.and_then(|row| row.last_toolkit) {
+        Some(last) => install(format!("that of CUDA {last} or earlier")),
+        None => install("that of a newer CUDA".into()),
     }
 }

@@ -4,13 +4,12 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::tables::rows;
-use crate::target::Capability;
-use crate::version::{CudaLevel, LibraryVersion};
+use crate::code::Code;
+use crate::gpu::{Capability, CudaLevel, LibraryVersion, rows};
 
 #[derive(Deserialize)]
 pub(super) struct HazardRow {
-    pub(super) code: String,
+    pub(super) code: Code,
     pub(super) name: String,
     from: Option<LibraryVersion>,
     below: Option<LibraryVersion>,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use smol_str::SmolStr;
 use utoipa::ToSchema;
 
-use super::{NodeId, Report};
-use crate::time::Timestamp;
+use super::Report;
+use crate::value::{NodeId, Timestamp};
 
 /// A report with the name of its node.
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]

@@ -7,8 +7,7 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::names::{checked_string, is_name};
-use crate::value::{ParseError, text_value};
+use crate::value::{ParseError, checked_string, is_name, text_value};
 
 checked_string! {
     /// A label's key: up to 317 letters, digits and `.`, `_`, `-`, `/`.

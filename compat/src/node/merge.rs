@@ -29,7 +29,8 @@ impl Report {
             host.arch = host.arch.take().or(known.arch);
         }
         if let Some(known) = previous.driver {
-            keep_driver(self.driver.get_or_insert_with(|| known.clone()), known);
+            let driver = self.driver.get_or_insert_with(|| known.clone());
+            keep_driver(driver, known);
         }
         self.devices = keep_devices(self.devices, previous.devices);
         self
@@ -96,8 +97,11 @@ fn keep_devices(seen: Vec<Device>, known: Vec<Device>) -> Vec<Device> {
         }
     }
 
-    known.iter_mut().for_each(|old| old.device.remembered = true);
-    let mut devices: Vec<_> = (seen.into_iter().chain(known).filter(|entry| entry.kept > 0))
+    for old in &mut known {
+        old.device.remembered = true;
+    }
+    let entries = seen.into_iter().chain(known).filter(|entry| entry.kept > 0);
+    let mut devices: Vec<_> = entries
         .map(|Unmatched { device, kept, .. }| Device { count: device.count.and(Some(kept)), ..device })
         .collect();
     if devices.len() > Report::MAX_DEVICES {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Text;
+use crate::code::{Code, Severity, Subject};
+use crate::value::Text;
 
 /// Something that a probe could not read, or found broken.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -13,9 +14,9 @@ pub struct Problem {
     /// What kind it is; an open set. Any code but `nvml_unavailable`, `identity_conflict` and those that start with
     /// `library_` means that the report may be missing GPUs, so it removes none that were known.
     pub code: Text,
-    /// The cause, for a person; with the mend, unless `fix` has it.
+    /// The cause, for a person; with the fix, unless `fix` has it.
     pub message: Text,
-    /// The mend.
+    /// What to change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<Text>,
     /// The file or folder concerned.
@@ -25,34 +26,54 @@ pub struct Problem {
 
 impl Problem {
     /// The code of a host that shows no sign of a GPU or a driver.
-    pub const NO_GPU: &str = "no_gpu";
+    pub const NO_GPU: &str = Code::NoGpu.as_str();
 
     /// Any text is made to fit.
     pub fn new(code: &str, message: &str) -> Self {
         Self { code: Text::lossy(code), message: Text::lossy(message), fix: None, path: None }
     }
 
-    /// Harmless codes are listed, not harmful ones, so that a newer agent's code errs on the safe side.
-    pub(super) fn may_hide_gpus(&self) -> bool {
-        let code = self.code.as_str();
-        !(matches!(code, "nvml_unavailable" | "identity_conflict") || code.starts_with("library_"))
+    pub(crate) fn known_code(&self) -> Option<Code> {
+        known_code(&self.code)
     }
 
-    /// A job that sees only its own GPUs says nothing against the others.
-    pub(crate) fn breaks_gpus(&self) -> bool {
-        self.may_hide_gpus() && self.code.as_str() != "partial_view"
+    pub(crate) fn severity(&self) -> Severity {
+        severity_of_problem(&self.code)
+    }
+
+    /// A job that sees only its own GPUs says nothing against the others, but does not list them either.
+    pub(super) fn may_hide_gpus(&self) -> bool {
+        self.severity() == Severity::Broken || self.known_code() == Some(Code::PartialView)
     }
 
     /// An agent reports these beside `cuda_init_failed`, as its cause.
     pub(crate) fn explains_init_failure(&self) -> bool {
         matches!(
-            self.code.as_str(),
-            "stub_libcuda"
-                | "driver_mismatch"
-                | "cuda_compat_outdated"
-                | "cuda_compat_unsupported"
-                | "fabric_not_ready"
-                | "mig_unconfigured"
+            self.known_code(),
+            Some(
+                Code::StubLibcuda
+                    | Code::DriverMismatch
+                    | Code::CudaCompatOutdated
+                    | Code::CudaCompatUnsupported
+                    | Code::FabricNotReady
+                    | Code::MigUnconfigured
+            )
         )
+    }
+}
+
+/// Agents begin the code of every problem that leaves the GPUs alone with this.
+const LIBRARY_PREFIX: &str = "library_";
+
+fn known_code(code: &Text) -> Option<Code> {
+    Code::parse(code.as_str()).filter(|code| code.subject() == Subject::Report)
+}
+
+/// A newer agent's code errs on the safe side, unless its prefix says that it is harmless.
+pub(super) fn severity_of_problem(code: &Text) -> Severity {
+    match known_code(code).and_then(|code| code.severity().of_problem()) {
+        Some(severity) => severity,
+        None if code.as_str().starts_with(LIBRARY_PREFIX) => Severity::Notice,
+        None => Severity::Broken,
     }
 }

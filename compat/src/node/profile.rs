@@ -3,11 +3,11 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{HostArch, Problem, Report, Text};
-use crate::load::CudaDriver;
-use crate::tables::tables;
-use crate::target::{Capability, GpuCapability, Vendor};
-use crate::version::{CudaLevel, DriverVersion, PtxIsa};
+use super::problem::severity_of_problem;
+use super::{Device, Problem, Report};
+use crate::code::{Code, Severity};
+use crate::gpu::{Capability, CudaDriver, CudaLevel, DriverVersion, GpuCapability, PtxIsa, Vendor, tables};
+use crate::value::{HostArch, Text};
 
 /// A node's platform, driver and GPU models, without anything that is particular to the one machine.
 ///
@@ -36,41 +36,54 @@ pub(crate) struct Gpus {
     pub(crate) count: u32,
 }
 
+impl Gpus {
+    fn of(device: &Device) -> Self {
+        // To this release, a GPU that only a newer server knows is an unknown GPU.
+        let capability =
+            device.capability.clone().filter(|capability| !capability.vendor().is_unrecognized());
+        let stated_vendor = device.vendor.filter(|vendor| !vendor.is_unrecognized());
+        let vendor = capability.as_ref().map(GpuCapability::vendor).or(stated_vendor);
+        Self { capability, vendor, name: device.name.clone(), count: device.gpus() }
+    }
+
+    fn is_same_model(&self, other: &Self) -> bool {
+        self.capability == other.capability && self.vendor == other.vendor && self.name == other.name
+    }
+}
+
+/// An entry for each model, ascending.
+fn models(devices: &[Device]) -> Vec<Gpus> {
+    let mut models = devices.iter().map(Gpus::of).collect_vec();
+    models.sort_unstable();
+    models.dedup_by(|next, model| {
+        let is_same = next.is_same_model(model);
+        if is_same {
+            model.count += next.count;
+        }
+        is_same
+    });
+    models
+}
+
+fn faults(report: &Report) -> Vec<Text> {
+    // `no_gpu` is a fault only on a node that is known to have some.
+    let is_expected =
+        |problem: &Problem| problem.known_code() == Some(Code::NoGpu) && report.devices.is_empty();
+    let faults = report.problems.iter().filter(|problem| problem.may_hide_gpus() && !is_expected(problem));
+    faults.map(|problem| problem.code.clone()).sorted().dedup().collect()
+}
+
 impl From<&Report> for Profile {
     fn from(report: &Report) -> Self {
-        let entries = report.devices.iter().map(|device| Gpus {
-            capability: device.capability.clone(),
-            vendor: device.capability.as_ref().map(GpuCapability::vendor).or(device.vendor),
-            name: device.name.clone(),
-            count: device.gpus(),
-        });
-        let mut models = entries.collect_vec();
-        models.sort_unstable();
-        models.dedup_by(|next, model| {
-            let is_alike =
-                (&next.capability, next.vendor, &next.name) == (&model.capability, model.vendor, &model.name);
-            model.count += if is_alike { next.count } else { 0 };
-            is_alike
-        });
-        // `no_gpu` is a fault only on a node that is known to have some.
-        let is_fault =
-            |p: &&Problem| p.may_hide_gpus() && !(p.code.as_str() == Problem::NO_GPU && models.is_empty());
+        let seen_devices = report.devices.iter().filter(|device| !device.remembered);
+        let measured_isas = seen_devices.filter_map(|device| device.selftest.as_ref()?.max_ptx_isa);
         Self {
             arch: report.host_arch(),
             driver_version: report.driver.as_ref().and_then(|driver| driver.version.clone()),
             driver_cuda: report.driver.as_ref().and_then(|driver| driver.cuda),
-            faults: report
-                .problems
-                .iter()
-                .filter(is_fault)
-                .map(|p| p.code.clone())
-                .sorted()
-                .dedup()
-                .collect(),
-            gpus: models,
-            measured_isa: (report.devices.iter().filter(|device| !device.remembered))
-                .filter_map(|device| device.selftest.as_ref()?.max_ptx_isa)
-                .min(),
+            gpus: models(&report.devices),
+            faults: faults(report),
+            measured_isa: measured_isas.min(),
             driver_assumed: false,
         }
     }
@@ -92,6 +105,11 @@ impl Profile {
 
     pub(crate) fn nvidia_capabilities(&self) -> Vec<Capability> {
         self.capabilities().filter_map(GpuCapability::nvidia).collect()
+    }
+
+    /// Those of `faults` that make the GPUs unusable.
+    pub(crate) fn breaking_faults(&self) -> impl Iterator<Item = &Text> {
+        self.faults.iter().filter(|code| severity_of_problem(code) == Severity::Broken)
     }
 
     /// No report has ever shown whether the node has GPUs.

@@ -5,11 +5,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Compiler, HostArch, Labels, Library, Problem, SelfTest, Text};
-use crate::load::CudaDriver;
-use crate::tables::tables;
-use crate::target::{GpuCapability, Vendor};
-use crate::version::{CudaLevel, DriverVersion};
+use super::{Compiler, Labels, Library, Problem, SelfTest};
+use crate::gpu::{CudaDriver, CudaLevel, DriverVersion, GpuCapability, Vendor, tables};
+use crate::value::{HostArch, Text, digest};
 
 /// What one node has. Only `devices` is required.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -47,7 +45,7 @@ impl Report {
 
     /// Names this content. An agent quotes it in heartbeats.
     pub fn digest(&self) -> String {
-        crate::json::digest(self)
+        digest(self)
     }
 
     /// The host's architecture; x86-64 when the report states none.
@@ -158,6 +156,10 @@ pub struct Device {
     /// The vendor; when absent, it follows from `capability`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vendor: Option<Vendor>,
+    /// A newer server's word, while `vendor` is `None`.
+    #[serde(rename = "vendor", skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub(super) unrecognized_vendor: Option<Box<str>>,
     /// What it runs. Without it the node is uncovered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capability: Option<GpuCapability>,

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Text;
 use super::report::at_most;
-use crate::version::PtxIsa;
+use crate::gpu::PtxIsa;
+use crate::value::Text;
 
 /// The results of `gpufleet-agent selftest` on one GPU.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

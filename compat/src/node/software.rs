@@ -3,13 +3,17 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Text;
 use super::report::at_most;
-use crate::target::Target;
-use crate::version::LibraryVersion;
+use crate::gpu::{LibraryVersion, ReportedLibrary, Target};
+use crate::value::Text;
 
 /// The environment of the loader's own search.
 pub(crate) const SYSTEM: &str = "system";
+
+/// A shell completes a folder's name with a slash.
+pub(crate) fn is_same_environment(a: &str, b: &str) -> bool {
+    a.trim_end_matches('/') == b.trim_end_matches('/')
+}
 
 fn system() -> Text {
     Text::lossy(SYSTEM)
@@ -74,6 +78,10 @@ impl Library {
     /// People also write `cuDNN`.
     pub(crate) fn is(&self, name: &str) -> bool {
         self.name.as_str().eq_ignore_ascii_case(name)
+    }
+
+    pub(crate) fn is_a(&self, library: ReportedLibrary) -> bool {
+        self.is(library.name())
     }
 
     /// From the version, or else from the file's soname.

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{Compiler, Library, Problem, Report};
+use crate::code::Code;
 
 /// A node's libraries, compilers and problems.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -37,9 +38,8 @@ impl Stack {
 
     /// Whether the agent says that some libraries may be missing from its list.
     pub(crate) fn has_gaps(&self) -> bool {
-        self.problems
-            .iter()
-            .any(|problem| matches!(problem.code.as_str(), "library_search_failed" | "library_limit_reached"))
+        let mut codes = self.problems.iter().filter_map(Problem::known_code);
+        codes.any(|code| matches!(code, Code::LibrarySearchFailed | Code::LibraryLimitReached))
     }
 
     /// The libraries of one environment.

@@ -4,46 +4,54 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::findings::{Cohorts, Note};
-use super::{Build, Draft, Features, Group, PlanQuery};
-use crate::amd::AmdTarget;
-use crate::load::Runs;
-use crate::node::HostArch;
-use crate::target::{AnyTarget, GpuCapability, Vendor};
+use super::{Build, Group, PlanQuery};
+use crate::code::Code;
+use crate::finding::{Findings, Note, RequestFix};
+use crate::fleet::{Census, NodeGroups};
+use crate::gpu::{AmdTarget, AnyTarget, GpuCapability, Runs, Vendor};
+use crate::toolchain::Features;
+use crate::value::HostArch;
 
-pub(super) type Processors = BTreeMap<AmdTarget, Cohorts>;
+pub(super) type Processors = BTreeMap<AmdTarget, NodeGroups>;
 
-pub(super) fn build(arch: &HostArch, processors: &Processors, query: &PlanQuery, draft: &mut Draft) -> Build {
+pub(super) fn build(
+    arch: &HostArch,
+    processors: &Processors,
+    query: &PlanQuery,
+    census: &Census,
+    warnings: &mut Findings,
+) -> Build {
     // A generic target lacks some of its members' instructions, and the tables do not say which LLVM has it.
     let use_generics = query.is_minimal() && query.features() == Features::Baseline && query.llvm.is_none();
     let members = processors.keys().filter_map(AmdTarget::generic).counts();
     let mut groups = Vec::new();
-    for (processor, cohorts) in processors {
+    for (processor, node_groups) in processors {
         let generic = processor.generic().filter(|generic| use_generics && members[generic] >= 2);
         if let Some(generic) = generic {
             let message =
                 format!("{generic} needs code object version 6, and libraries may want the exact processor");
-            draft
-                .warnings
-                .add(Note::new("generic_target", message).fix("If so, use coverage=native"), cohorts);
+            warnings
+                .add(Note::new(Code::GenericTarget, message).fix(RequestFix::UseNativeCoverage), node_groups);
         }
         if let Some(llvm) = query.llvm {
             let message =
                 format!("The tables do not say whether LLVM {llvm} can build for these AMD processors");
-            draft.warnings.add(Note::new("llvm_unchecked", message), cohorts);
+            warnings.add(Note::new(Code::LlvmUnchecked, message), node_groups);
         }
         groups.push(Group {
             capability: GpuCapability::Amd(processor.clone()),
             driver_cuda: None,
             runs: if generic.is_some() { Runs::Compatible } else { Runs::Native },
+            unrecognized_runs: None,
             image: AnyTarget::Amd(generic.unwrap_or(processor).clone()),
             jit_ptx: None,
-            nodes: draft.census.nodes(cohorts),
+            nodes: census.nodes(node_groups),
         });
     }
     Build {
         name: format!("amd-{arch}"),
         vendor: Vendor::Amd,
+        unrecognized_vendor: None,
         host_arch: arch.clone(),
         toolkit: None,
         toolkit_range: None,

@@ -1,17 +1,14 @@
 //! The plan, as it is served.
 
-use std::fmt::{self, Display};
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::census::NodeSet;
-use crate::format::Refusal;
-use crate::load::Runs;
-use crate::node::HostArch;
-use crate::target::{AnyTarget, GpuCapability, Ptx, Vendor};
-use crate::time::Period;
-use crate::version::{CudaLevel, DriverVersion, LibraryVersion, Toolkit};
+use crate::finding::Finding;
+use crate::fleet::NodeSet;
+use crate::gpu::{
+    AnyTarget, CudaLevel, DriverVersion, GpuCapability, LibraryVersion, Ptx, Runs, Toolkit, Vendor,
+};
+use crate::value::{HostArch, any_word, any_words, open_keyword, with_open_keywords};
 
 /// What to build for a fleet, and why.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -24,6 +21,7 @@ pub struct Plan {
     /// The nodes planned for, covered or not. Ignored nodes and those without a GPU do not count.
     pub node_count: u64,
     /// The builds to make: one for each platform, and more where no one toolkit serves it.
+    #[serde(deserialize_with = "with_open_keywords")]
     pub builds: Vec<Build>,
     /// The one PTX that every NVIDIA device can compile; null if there is none, or a driver or GPU is unknown.
     pub portable_ptx: Option<Ptx>,
@@ -43,7 +41,13 @@ pub struct Build {
     /// Survives driver upgrades within a CUDA major. Text formats take it as `build`.
     pub name: String,
     /// Whose GPUs it is for.
+    #[serde(skip_serializing_if = "Vendor::is_unrecognized")]
+    #[schema(required = true)]
     pub vendor: Vendor,
+    /// A newer server's word for `vendor`.
+    #[serde(rename = "vendor", skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub(super) unrecognized_vendor: Option<String>,
     /// The hosts' architecture.
     pub host_arch: HostArch,
     /// The CUDA toolkit to build with; null for AMD.
@@ -53,14 +57,18 @@ pub struct Build {
     /// The newest host compilers that `toolkit` accepts; null where unknown.
     pub host_compilers: Option<HostCompilers>,
     /// The machine code to build, ascending.
+    #[serde(deserialize_with = "any_words")]
     pub targets: Vec<AnyTarget>,
     /// The PTX to embed, ascending.
     pub ptx: Vec<Ptx>,
     /// How each kind of device runs the build.
+    #[serde(deserialize_with = "with_open_keywords")]
     pub groups: Vec<Group>,
     /// The nodes behind each end of `toolkit_range`, and behind the choice of `toolkit`.
     pub limits: Vec<Limit>,
 }
+
+open_keyword!(Build { vendor: Vendor, unrecognized_vendor });
 
 /// An inclusive range of released toolkits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -86,12 +94,20 @@ pub struct HostCompilers {
 #[non_exhaustive]
 pub struct Group {
     /// The devices' capability.
+    #[serde(deserialize_with = "any_word")]
     pub capability: GpuCapability,
     /// The newest CUDA that their drivers provide; null if unknown, and for AMD.
     pub driver_cuda: Option<CudaLevel>,
     /// How they run the build.
+    #[serde(skip_serializing_if = "Runs::is_unrecognized")]
+    #[schema(required = true)]
     pub runs: Runs,
+    /// A newer server's word for `runs`.
+    #[serde(rename = "runs", skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub(super) unrecognized_runs: Option<String>,
     /// The image that their driver takes.
+    #[serde(deserialize_with = "any_word")]
     pub image: AnyTarget,
     /// What a JIT compiler should emit for them, with the `features` asked for; null if nothing is safe.
     pub jit_ptx: Option<Ptx>,
@@ -99,43 +115,20 @@ pub struct Group {
     pub nodes: NodeSet,
 }
 
-/// One fact about some nodes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What kind it is; an open set.
-    pub code: String,
-    /// The cause, for a person.
-    pub message: String,
-    /// The smallest mend; null if none is needed or known.
-    pub fix: Option<String>,
-    /// The nodes concerned.
-    pub nodes: NodeSet,
-}
+impl Group {
+    /// A way that only a newer server knows may need it too.
+    pub(crate) fn may_need_ptx(&self) -> bool {
+        matches!(self.runs, Runs::Jit | Runs::Unrecognized)
+    }
 
-impl Finding {
-    /// The warning on an answer from a server that has been without its database for `age`. Past `limit`, text
-    /// formats and checks are refused.
-    pub fn of_stale_snapshot(age: Period, limit: Period) -> Self {
-        let code = if age >= limit { Refusal::EXPIRED } else { "snapshot_stale" };
-        let message =
-            format!("The server cannot reach its database, and answers for the fleet as it was {age} ago");
-        Self { code: code.into(), message, fix: None, nodes: NodeSet::default() }
+    /// The word for `runs`, also if only a newer server knows it.
+    #[doc(hidden)]
+    pub fn runs_word(&self) -> String {
+        self.unrecognized_runs.clone().unwrap_or_else(|| self.runs.to_string())
     }
 }
 
-impl Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        if self.nodes.count > 0 {
-            write!(f, " ({})", self.nodes)?;
-        }
-        match &self.fix {
-            Some(fix) => write!(f, ". {fix}."),
-            None => f.write_str("."),
-        }
-    }
-}
+open_keyword!(Group { runs: Runs, unrecognized_runs });
 
 /// Nodes that bound a build's toolkit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

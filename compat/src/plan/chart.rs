@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::admission::{Admitted, Kind, Toolkits};
-use super::findings::Cohorts;
+use super::node_kinds::NodeKind;
+use super::nvidia::BuildNodes;
+use super::toolkit_ranges::{IndexRange, Toolkits};
 use super::{Build, ToolkitRange};
-use crate::census::{Census, NodeSet};
-use crate::load::Runs;
-use crate::node::Text;
-use crate::target::Capability;
-use crate::version::{CudaLevel, Toolkit};
+use crate::fleet::{Census, NodeGroups, NodeSet};
+use crate::gpu::{Capability, CudaLevel, GpuCapability, Runs, Toolkit};
+use crate::value::Text;
 
 /// Groups of NVIDIA nodes, across the toolkits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,7 +35,7 @@ pub struct Bar {
     pub drivers: Option<RangeInclusive<CudaLevel>>,
     /// Whether some of those are beyond the tables, and so may provide more.
     pub drivers_may_be_newer: bool,
-    /// The toolkits that they admit; `None` if none serves all their GPUs.
+    /// The toolkits that they can use; `None` if none serves all their GPUs.
     pub range: Option<ToolkitRange>,
     /// What each of the chart's toolkits does for the worst-off of them; `None` where it cannot serve them.
     pub fits: Vec<Option<Fit>>,
@@ -58,84 +57,109 @@ pub enum Fit {
     Fallback,
 }
 
+impl Chart {
+    /// `nodes` has an entry for each of the first `builds`, which are NVIDIA's.
+    pub(super) fn new(
+        builds: &[Build],
+        nodes: &[BuildNodes],
+        kinds: &BTreeMap<NodeKind, NodeGroups>,
+        toolkits: &Toolkits,
+        census: &Census,
+    ) -> Self {
+        let mut bars = Vec::new();
+        for (build, nodes) in builds.iter().zip(nodes) {
+            let mut of_build = Bars::new(toolkits);
+            for member in &nodes.members {
+                of_build.add(&member.kind, &member.groups, Some(member.usable.range.clone()));
+            }
+            bars.extend(of_build.finish(Some(build), census));
+        }
+        let mut uncovered = Bars::new(toolkits);
+        for (kind, groups) in kinds {
+            if toolkits.usable(kind, toolkits.given).is_none() {
+                let instead = toolkits.usable(kind, None);
+                uncovered.add(kind, groups, instead.map(|usable| usable.range));
+            }
+        }
+        bars.extend(uncovered.finish(None, census));
+        Self { toolkits: toolkits.all.iter().map(|toolchain| toolchain.toolkit).collect(), bars }
+    }
+}
+
 /// What puts kinds of nodes into one bar. Drivers do not, or a large fleet would have a bar for each.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness<'a> {
+struct BarKey<'a> {
     devices: &'a [Capability],
     is_driver_unknown: bool,
     range: Option<(usize, usize)>,
     grades: Vec<Option<Runs>>,
 }
 
-/// A kind of node, its cohorts, and the toolkits that it admits.
-type Entry<'a> = (&'a Kind, &'a Cohorts, Option<RangeInclusive<usize>>);
-
-impl Chart {
-    /// `members` has an entry for each of the first `builds`, which are NVIDIA's.
-    pub(super) fn new(
-        builds: &[Build],
-        members: &[Vec<Admitted>],
-        kinds: &BTreeMap<Kind, Cohorts>,
-        toolkits: &Toolkits,
-        census: &Census,
-    ) -> Self {
-        let mut all = Vec::new();
-        for (build, members) in builds.iter().zip(members) {
-            let entries =
-                members.iter().map(|member| (&member.kind, member.cohorts, Some(member.range.clone())));
-            all.extend(bars(Some(build), entries, toolkits, census));
-        }
-        // With the toolkits that they could use instead.
-        let uncovered = kinds.iter().filter(|(kind, _)| toolkits.range(kind, toolkits.given).is_none());
-        let entries = uncovered
-            .map(|(kind, cohorts)| (kind, cohorts, toolkits.range(kind, None).map(|(_, range)| range)));
-        all.extend(bars(None, entries, toolkits, census));
-        Self { toolkits: toolkits.all.iter().map(|compiler| compiler.toolkit).collect(), bars: all }
-    }
+#[derive(Default)]
+struct BarNodes {
+    groups: NodeGroups,
+    driver_levels: Vec<CudaLevel>,
 }
 
-fn bars<'a>(
-    build: Option<&Build>,
-    entries: impl Iterator<Item = Entry<'a>>,
-    toolkits: &Toolkits,
-    census: &Census,
-) -> Vec<Bar> {
-    let mut groups = BTreeMap::<_, (Cohorts, Vec<CudaLevel>)>::new();
-    for (kind, cohorts, range) in entries {
-        let likeness = Likeness {
+/// The bars of one build, while they are gathered.
+struct Bars<'a> {
+    toolkits: &'a Toolkits<'a>,
+    bars: BTreeMap<BarKey<'a>, BarNodes>,
+}
+
+impl<'a> Bars<'a> {
+    fn new(toolkits: &'a Toolkits) -> Self {
+        Self { toolkits, bars: BTreeMap::new() }
+    }
+
+    fn add(&mut self, kind: &'a NodeKind, groups: &NodeGroups, range: Option<IndexRange>) {
+        let key = BarKey {
             devices: &kind.devices,
             is_driver_unknown: kind.driver.is_none(),
             range: range.map(RangeInclusive::into_inner),
-            grades: toolkits.grades(kind),
+            grades: self.toolkits.grades(kind),
         };
-        let (members, levels) = groups.entry(likeness).or_default();
-        members.extend(cohorts);
-        levels.extend(kind.driver.as_ref().map(|driver| driver.level));
+        let nodes = self.bars.entry(key).or_default();
+        nodes.groups.extend(groups);
+        nodes.driver_levels.extend(kind.driver_level());
     }
-    let toolkit = |index: usize| toolkits.all[index].toolkit;
-    let bar = |(likeness, (cohorts, levels)): (Likeness, (Cohorts, Vec<CudaLevel>))| {
-        let (oldest, newest) = (levels.iter().min().copied(), levels.iter().max().copied());
-        let fit = |(index, grade): (usize, &Option<Runs>)| {
-            grade.map(|grade| match (grade, oldest) {
-                (Runs::Native, None) => Fit::DriverUnknown,
-                (Runs::Native, Some(level)) if level < toolkit(index).level() => Fit::CubinsOnly,
-                (Runs::Native, _) => Fit::Full,
-                _ => Fit::Fallback,
-            })
+
+    fn finish(&self, build: Option<&Build>, census: &Census) -> Vec<Bar> {
+        self.bars.iter().map(|(key, nodes)| self.bar(build, key, nodes, census)).collect()
+    }
+
+    fn bar(&self, build: Option<&Build>, key: &BarKey, nodes: &BarNodes, census: &Census) -> Bar {
+        let oldest = nodes.driver_levels.iter().min().copied();
+        let newest = nodes.driver_levels.iter().max().copied();
+        let is_of_bar = |capability: Option<&GpuCapability>| {
+            capability.and_then(GpuCapability::nvidia).is_some_and(|device| key.devices.contains(&device))
         };
+        let graded = key.grades.iter().zip(&self.toolkits.all);
+        let fits =
+            graded.map(|(grade, toolchain)| grade.map(|grade| Fit::of(grade, oldest, toolchain.toolkit)));
         Bar {
             build: build.map(|build| build.name.clone()),
-            capabilities: likeness.devices.to_vec(),
-            models: census.models(&cohorts, |capability| {
-                capability
-                    .is_some_and(|c| c.nvidia().is_some_and(|device| likeness.devices.contains(&device)))
-            }),
+            capabilities: key.devices.to_vec(),
+            models: census.models(&nodes.groups, is_of_bar),
             drivers: oldest.zip(newest).map(|(oldest, newest)| oldest..=newest),
-            drivers_may_be_newer: cohorts.iter().any(|id| census.cohorts[*id].profile().level_is_a_floor()),
-            range: likeness.range.map(|(min, max)| ToolkitRange { min: toolkit(min), max: toolkit(max) }),
-            fits: likeness.grades.iter().enumerate().map(fit).collect(),
-            nodes: census.nodes(&cohorts),
+            drivers_may_be_newer: nodes
+                .groups
+                .iter()
+                .any(|id| census.groups[*id].profile().level_is_a_floor()),
+            range: key.range.map(|(min, max)| self.toolkits.ends(&(min..=max))),
+            fits: fits.collect(),
+            nodes: census.nodes(&nodes.groups),
         }
-    };
-    groups.into_iter().map(bar).collect()
+    }
+}
+
+impl Fit {
+    fn of(grade: Runs, oldest_driver: Option<CudaLevel>, toolkit: Toolkit) -> Self {
+        match (grade, oldest_driver) {
+            (Runs::Native, None) => Self::DriverUnknown,
+            (Runs::Native, Some(level)) if level < toolkit.level() => Self::CubinsOnly,
+            (Runs::Native, _) => Self::Full,
+            _ => Self::Fallback,
+        }
+    }
 }

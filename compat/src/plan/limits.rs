@@ -1,84 +1,79 @@
 //! Names the nodes that hold a build's toolkit where it is.
 
-use std::ops::RangeInclusive;
-
-use super::admission::{Admitted, Toolkits};
-use super::compiler::Obstacle;
-use super::findings::{Findings, Note};
-use super::upgrade::Upgrade;
+use super::toolkit_ranges::{IndexRange, ServedKind, Toolkits};
 use super::{Limit, explain};
-use crate::census::Census;
-use crate::load::Runs;
-use crate::target::Capability;
+use crate::code::Code;
+use crate::finding::{Findings, Fix, Note, RequestFix};
+use crate::fleet::Census;
+use crate::gpu::{Capability, Runs, Toolkit};
+use crate::toolchain::{DriverUpgrade, Obstacle, Toolchain};
 
 pub(super) fn of_build(
-    range: &RangeInclusive<usize>,
+    range: &IndexRange,
     chosen: usize,
-    members: &[Admitted],
+    members: &[ServedKind],
     toolkits: &Toolkits,
     census: &Census,
 ) -> Vec<Limit> {
-    let [mut max, mut min, mut choice] = <[Findings; 3]>::default();
+    let mut max = Findings::default();
+    let mut min = Findings::default();
+    let mut choice = Findings::default();
+    let ends = toolkits.ends(range);
     let above = Some(range.end() + 1).filter(|index| *index < toolkits.all.len());
     let below = range.start().checked_sub(1);
+    let is_held_back = toolkits.given.is_none() && chosen < *range.end();
     for member in members {
         let falls_short = |index: usize, device: Capability| {
-            toolkits.grade(index, device, member.kind.driver.as_ref()).is_none_or(|grade| grade > member.bar)
+            let grade = toolkits.grade(index, device, member.kind.driver.as_ref());
+            grade.is_none_or(|grade| grade > member.usable.worst_runs)
         };
         for &device in &member.kind.devices {
             if let Some(above) = above.filter(|index| falls_short(*index, device)) {
-                max.add(upper_end(member, device, above, toolkits), member.cohorts);
+                max.add(upper_end(member, device, &toolkits.all[above]), &member.groups);
             }
             if below.is_some_and(|index| falls_short(index, device)) {
-                min.add(lower_end(member, device, *range.start(), toolkits), member.cohorts);
+                min.add(lower_end(member, device, ends.min, toolkits), &member.groups);
             }
         }
-        if toolkits.given.is_none()
-            && chosen < *range.end()
-            && let Some(note) = oldest_driver(member, chosen + 1, *range.end(), toolkits)
-        {
-            choice.add(note, member.cohorts);
+        if is_held_back && let Some(note) = oldest_driver(member, toolkits.toolkit(chosen + 1), ends.max) {
+            choice.add(note, &member.groups);
         }
     }
-    let limits = |(bound, findings): (&'static str, Findings)| {
-        findings.finish(census).into_iter().map(move |finding| Limit { bound: bound.to_owned(), finding })
-    };
-    [("max", max), ("min", min), ("toolkit", choice)].into_iter().flat_map(limits).collect()
+    let mut limits = Vec::new();
+    for (bound, findings) in [("max", max), ("min", min), ("toolkit", choice)] {
+        let findings = findings.finish(census).into_iter();
+        limits.extend(findings.map(|finding| Limit { bound: bound.to_owned(), finding }));
+    }
+    limits
 }
 
-fn lower_end(member: &Admitted, device: Capability, oldest: usize, toolkits: &Toolkits) -> Note {
-    let needed = match member.bar {
+fn lower_end(member: &ServedKind, device: Capability, oldest: Toolkit, toolkits: &Toolkits) -> Note {
+    let needed = match member.usable.worst_runs {
         _ if toolkits.query.features().need_suffix_on(device) => "target with the features asked for",
         Runs::Native if !toolkits.query.is_minimal() => "native target",
         Runs::Jit => "usable PTX",
         _ => "cubin",
     };
-    let oldest = toolkits.all[oldest].toolkit;
     Note::new(
-        "device_too_new",
+        Code::DeviceTooNew,
         format!("CUDA before {oldest} has no {needed} for compute capability {device}"),
     )
 }
 
-fn upper_end(member: &Admitted, device: Capability, above: usize, toolkits: &Toolkits) -> Note {
-    let (kind, compiler) = (&member.kind, &toolkits.all[above]);
+fn upper_end(member: &ServedKind, device: Capability, above: &Toolchain) -> Note {
+    let kind = &member.kind;
     // A toolkit that still serves the device, but in a worse way, has dropped its target.
-    let cause = compiler.serve(device, kind.driver.as_ref()).err().unwrap_or(Obstacle::DeviceDropped);
-    let step = match Upgrade::to_use(kind, compiler) {
-        Some(upgrade) => upgrade.step(),
-        None => "retire these nodes or give them a build of their own".to_owned(),
-    };
-    explain::obstacle(cause, kind, device, compiler).fix(format!("To use CUDA {}, {step}", compiler.toolkit))
+    let cause = above.serve(device, kind.driver.as_ref()).err().unwrap_or(Obstacle::DeviceDropped);
+    let upgrade = DriverUpgrade::to_use(kind.host(), above);
+    explain::obstacle(cause, kind, device, above).fix(Fix::Unblock(above.toolkit, upgrade))
 }
 
-/// The note for a member whose driver is older than the toolkit at `next`.
-fn oldest_driver(member: &Admitted, next: usize, newest: usize, toolkits: &Toolkits) -> Option<Note> {
-    let (next, newest) = (toolkits.all[next].toolkit, toolkits.all[newest].toolkit);
-    let level =
-        member.kind.driver.as_ref().map(|driver| driver.level).filter(|level| *level < next.level())?;
-    let upgrade = Upgrade::to_match(&member.kind, next);
-    let upgrade = upgrade.map(|upgrade| format!("for CUDA {next}, {}", upgrade.step()));
-    let cubins_only = format!("ask for a toolkit up to {newest}, of which these nodes load cubins only");
+/// The note for a member whose driver is older than `next`, the toolkit above the chosen one.
+fn oldest_driver(member: &ServedKind, next: Toolkit, newest: Toolkit) -> Option<Note> {
+    let level = member.kind.driver_level().filter(|level| *level < next.level())?;
+    let upgrade = DriverUpgrade::to_match(member.kind.host(), next);
+    let mut fixes = Vec::from_iter(upgrade.map(|upgrade| Fix::UpgradeDriverFor(next, upgrade)));
+    fixes.push(RequestFix::AskForNewerToolkit(newest).into());
     let message = format!("The driver provides CUDA {level}, which is older than CUDA {next}");
-    Some(Note::new("oldest_driver", message).fixes(upgrade.into_iter().chain([cubins_only])))
+    Some(Note::new(Code::OldestDriver, message).fixes(fixes))
 }

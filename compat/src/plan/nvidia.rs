@@ -1,147 +1,190 @@
 //! Turns kinds of NVIDIA nodes into builds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use super::admission::{Admitted, Kind, Platform, Toolkits, split};
-use super::compiler::Compiler;
-use super::findings::Cohorts;
-use super::{Build, Draft, Group, HostCompilers, PtxChoice, ToolkitRange, common_ptx, explain, limits};
-use crate::load::{Image, load};
-use crate::tables::tables;
-use crate::target::{AnyTarget, GpuCapability, Target, Vendor};
-use crate::version::Toolkit;
+use super::findings::PlanFindings;
+use super::node_kinds::{NodeKind, Platform};
+use super::toolkit_ranges::{IndexRange, ServedKind, Toolkits, split};
+use super::{Build, Group, HostCompilers, PlanQuery, PtxChoice, explain, limits};
+use crate::fleet::{Census, NodeGroups};
+use crate::gpu::{AnyTarget, Capability, GpuCapability, Image, Ptx, Target, Toolkit, Vendor, load, tables};
+use crate::toolchain::{Toolchain, common_ptx};
 
-/// The builds, and the members of each.
-pub(super) fn builds<'a>(
-    kinds: &'a BTreeMap<Kind, Cohorts>,
+/// The nodes of one build.
+pub(super) struct BuildNodes {
+    platform: Platform,
+    /// The toolkits that they share.
+    pub(super) range: IndexRange,
+    /// The one of those to build with.
+    pub(super) chosen: usize,
+    pub(super) members: Vec<ServedKind>,
+}
+
+pub(super) fn split_into_builds(
+    kinds: &BTreeMap<NodeKind, NodeGroups>,
     toolkits: &Toolkits,
-    draft: &mut Draft,
-) -> (Vec<Build>, Vec<Vec<Admitted<'a>>>) {
-    let mut platforms: BTreeMap<&Platform, Vec<_>> = BTreeMap::new();
-    for (kind, cohorts) in kinds {
-        platforms.entry(&kind.platform).or_default().extend(admit(kind, cohorts, toolkits, draft));
+    findings: &mut PlanFindings,
+) -> Vec<BuildNodes> {
+    let mut platforms = BTreeMap::<&Platform, Vec<ServedKind>>::new();
+    for (kind, groups) in kinds {
+        let served = served_kind(kind, groups, toolkits, findings);
+        platforms.entry(&kind.platform).or_default().extend(served);
     }
-    let (mut builds, mut member_lists) = (Vec::new(), Vec::new());
+    let mut sets = Vec::new();
     for (platform, members) in platforms {
         for (range, members) in split(members) {
-            builds.push((platform, build(platform, &range, &members, toolkits, draft)));
-            member_lists.push(members);
+            let chosen = toolkits.choose(&range, &members);
+            sets.push(BuildNodes { platform: platform.clone(), range, chosen, members });
         }
     }
-    (name(builds), member_lists)
+    sets
 }
 
 /// A device that cannot be served makes its node uncovered, but the node's other devices keep their targets.
-fn admit<'a>(
-    kind: &Kind,
-    cohorts: &'a Cohorts,
+pub(super) fn served_devices(
+    kind: &NodeKind,
+    groups: &NodeGroups,
     toolkits: &Toolkits,
-    draft: &mut Draft,
-) -> Option<Admitted<'a>> {
-    let (devices, unserved): (Vec<_>, Vec<_>) = kind.devices.iter().partition(|device| {
-        toolkits.candidates().iter().any(|compiler| compiler.serve(**device, kind.driver.as_ref()).is_ok())
-    });
-    for device in unserved {
-        draft.uncovered.add(explain::unserved(kind, device, toolkits), cohorts);
-    }
-    let kind = Kind { devices, ..kind.clone() };
-    let Some((bar, range)) = toolkits.range(&kind, toolkits.given) else {
-        if !kind.devices.is_empty() {
-            draft.uncovered.add(explain::no_common_toolkit(&kind), cohorts);
+    findings: &mut PlanFindings,
+) -> Vec<Capability> {
+    let mut served = Vec::new();
+    for &device in &kind.devices {
+        let serves = |toolchain: &Toolchain| toolchain.serve(device, kind.driver.as_ref()).is_ok();
+        if toolkits.candidates().iter().any(serves) {
+            served.push(device);
+        } else {
+            findings.uncovered.add(explain::unserved(kind, device, toolkits), groups);
         }
+    }
+    served
+}
+
+fn served_kind(
+    kind: &NodeKind,
+    groups: &NodeGroups,
+    toolkits: &Toolkits,
+    findings: &mut PlanFindings,
+) -> Option<ServedKind> {
+    let devices = served_devices(kind, groups, toolkits, findings);
+    if devices.is_empty() {
+        return None;
+    }
+    let kind = NodeKind { devices, ..kind.clone() };
+    let Some(usable) = toolkits.usable(&kind, toolkits.given) else {
+        findings.uncovered.add(explain::no_common_toolkit(&kind), groups);
         return None;
     };
-    Some(Admitted { kind, cohorts, bar, range })
+    Some(ServedKind { kind, groups: groups.clone(), usable })
 }
 
-fn images(members: &[Admitted], compiler: &Compiler, toolkits: &Toolkits) -> Vec<Image> {
-    let mut best = BTreeSet::new();
-    for Admitted { kind, .. } in members {
-        for device in &kind.devices {
-            best.extend(compiler.serve(*device, kind.driver.as_ref()).map(|loaded| (*device, loaded.image)));
-        }
-    }
-    // Devices ascend, so the first cubin of a major is the one that reaches furthest.
-    let mut cubins = BTreeSet::<Target>::new();
-    let mut ptx = BTreeSet::new();
-    for (device, image) in best {
-        match image {
-            Image::Cubin(_) if toolkits.query.is_minimal() && cubins.iter().any(|c| c.loads_on(device)) => {
-                false
-            }
-            Image::Cubin(target) => cubins.insert(target),
-            Image::Ptx(needed) => ptx.insert(needed),
-        };
-    }
-    let for_later_gpus = match toolkits.query.ptx() {
-        PtxChoice::Highest => cubins.last(),
-        PtxChoice::Lowest => cubins.first(),
-        PtxChoice::None => None,
-    };
-    ptx.extend(for_later_gpus.map(|target| compiler.ptx(*target)));
-    cubins.into_iter().map(Image::Cubin).chain(ptx.into_iter().map(Image::Ptx)).collect()
-}
-
-fn build(
-    platform: &Platform,
-    range: &RangeInclusive<usize>,
-    members: &[Admitted],
+/// A build for each set of nodes.
+pub(super) fn builds(
+    sets: &[BuildNodes],
     toolkits: &Toolkits,
-    draft: &mut Draft,
-) -> Build {
-    let chosen = toolkits.choose(range, members);
-    let compiler = &toolkits.all[chosen];
-    let images = images(members, compiler, toolkits);
-
-    let mut groups: BTreeMap<_, Cohorts> = BTreeMap::new();
-    for Admitted { kind, cohorts, .. } in members {
-        let driver = kind.driver.as_ref();
-        for &device in &kind.devices {
-            // The finished build goes through the load rule again, so a group says what the driver will do.
-            match load(&images, Some(compiler.toolkit), device, driver) {
-                Ok(loaded) => {
-                    let key = (device, driver.map(|driver| driver.level), loaded.runs, loaded.image);
-                    groups.entry(key).or_default().extend(*cohorts);
-                }
-                Err(error) => draft.uncovered.add(explain::does_not_load(device, error), *cohorts),
+    census: &Census,
+    findings: &mut PlanFindings,
+) -> Vec<Build> {
+    let mut builds = Vec::new();
+    for (nodes, name) in sets.iter().zip(names(sets, toolkits)) {
+        let toolchain = &toolkits.all[nodes.chosen];
+        let images = BuildImages::choose(&nodes.members, toolchain, toolkits.query);
+        for member in &nodes.members {
+            for note in explain::compromises(&member.kind, toolchain) {
+                findings.warnings.add(note, &member.groups);
             }
         }
-        for note in explain::compromises(kind, compiler) {
-            draft.warnings.add(note, *cohorts);
+        builds.push(Build {
+            name,
+            vendor: Vendor::Nvidia,
+            unrecognized_vendor: None,
+            host_arch: nodes.platform.arch.clone(),
+            toolkit: Some(toolchain.toolkit),
+            toolkit_range: Some(toolkits.ends(&nodes.range)),
+            host_compilers: host_compilers(toolchain.toolkit),
+            targets: images.cubins.iter().copied().map(AnyTarget::Cubin).collect(),
+            ptx: images.ptx.iter().copied().collect(),
+            groups: device_groups(nodes, &images.all(), toolkits, census, findings),
+            limits: limits::of_build(&nodes.range, nodes.chosen, &nodes.members, toolkits, census),
+        });
+    }
+    builds
+}
+
+#[derive(Default)]
+struct BuildImages {
+    cubins: BTreeSet<Target>,
+    ptx: BTreeSet<Ptx>,
+}
+
+impl BuildImages {
+    fn choose(members: &[ServedKind], toolchain: &Toolchain, query: &PlanQuery) -> Self {
+        let mut best = BTreeSet::new();
+        for ServedKind { kind, .. } in members {
+            for &device in &kind.devices {
+                if let Ok(loaded) = toolchain.serve(device, kind.driver.as_ref()) {
+                    best.insert((device, loaded.image));
+                }
+            }
         }
+        let mut images = Self::default();
+        // Devices ascend, so the first cubin of a major is the one that reaches furthest.
+        for (device, image) in best {
+            let has_enough = query.is_minimal() && images.cubins.iter().any(|cubin| cubin.loads_on(device));
+            match image {
+                Image::Cubin(_) if has_enough => {}
+                Image::Cubin(target) => _ = images.cubins.insert(target),
+                Image::Ptx(ptx) => _ = images.ptx.insert(ptx),
+            }
+        }
+        let for_later_gpus = match query.ptx() {
+            PtxChoice::Highest => images.cubins.last(),
+            PtxChoice::Lowest => images.cubins.first(),
+            PtxChoice::None => None,
+        };
+        images.ptx.extend(for_later_gpus.map(|target| toolchain.ptx(*target)));
+        images
     }
 
+    fn all(&self) -> Vec<Image> {
+        let cubins = self.cubins.iter().copied().map(Image::Cubin);
+        cubins.chain(self.ptx.iter().copied().map(Image::Ptx)).collect()
+    }
+}
+
+/// The finished build goes through the load rule again, so a group says what the driver will do.
+fn device_groups(
+    nodes: &BuildNodes,
+    images: &[Image],
+    toolkits: &Toolkits,
+    census: &Census,
+    findings: &mut PlanFindings,
+) -> Vec<Group> {
+    let toolkit = toolkits.toolkit(nodes.chosen);
+    let mut alike = BTreeMap::<_, NodeGroups>::new();
+    for ServedKind { kind, groups, .. } in &nodes.members {
+        for &device in &kind.devices {
+            match load(images, Some(toolkit), device, kind.driver.as_ref()) {
+                Ok(loaded) => {
+                    let key = (device, kind.driver_level(), loaded.runs, loaded.image);
+                    alike.entry(key).or_default().extend(groups);
+                }
+                Err(error) => findings.uncovered.add(explain::does_not_load(device, error), groups),
+            }
+        }
+    }
     let query = toolkits.query;
-    let groups = groups.into_iter().map(|((device, driver_cuda, runs, image), cohorts)| Group {
+    let device_groups = alike.into_iter().map(|((device, driver_cuda, runs, image), groups)| Group {
         capability: GpuCapability::Nvidia(device),
         driver_cuda,
         runs,
+        unrecognized_runs: None,
         image: image.into(),
         jit_ptx: common_ptx(&[(device, driver_cuda)], query.toolkit, query.llvm, query.features()),
-        nodes: draft.census.nodes(&cohorts),
+        nodes: census.nodes(&groups),
     });
-    let (targets, ptx) = images.into_iter().partition_map(|image| match image {
-        Image::Cubin(target) => itertools::Either::Left(AnyTarget::Cubin(target)),
-        Image::Ptx(ptx) => itertools::Either::Right(ptx),
-    });
-    Build {
-        name: String::new(),
-        vendor: Vendor::Nvidia,
-        host_arch: platform.arch.clone(),
-        toolkit: Some(compiler.toolkit),
-        toolkit_range: Some(ToolkitRange {
-            min: toolkits.all[*range.start()].toolkit,
-            max: toolkits.all[*range.end()].toolkit,
-        }),
-        host_compilers: host_compilers(compiler.toolkit),
-        targets,
-        ptx,
-        groups: groups.collect(),
-        limits: limits::of_build(range, chosen, members, toolkits, draft.census),
-    }
+    device_groups.collect()
 }
 
 fn host_compilers(toolkit: Toolkit) -> Option<HostCompilers> {
@@ -149,20 +192,25 @@ fn host_compilers(toolkit: Toolkit) -> Option<HostCompilers> {
     Some(HostCompilers { max_gcc: row.max_gcc.clone()?, max_clang: row.max_clang.clone()? })
 }
 
-/// Gives each build the shortest of its names that no other build could have.
-fn name(builds: Vec<(&Platform, Build)>) -> Vec<Build> {
-    let names = |(platform, build): &(&Platform, Build)| {
-        let (major, minor) = build.toolkit.map_or((0, 0), |toolkit| (toolkit.major, toolkit.minor));
-        let short = if platform.tegra { "tegra".to_owned() } else { platform.arch.to_string() };
-        let full = if platform.tegra { format!("tegra-{}", platform.arch) } else { short.clone() };
-        [
-            format!("nvidia-{short}-cuda{major}"),
-            format!("nvidia-{short}-cuda{major}.{minor}"),
-            format!("nvidia-{full}-cuda{major}.{minor}"),
-        ]
-    };
-    let candidates: Vec<_> = builds.iter().map(names).collect();
+/// For each build, the shortest of its names that no other build could have.
+fn names(sets: &[BuildNodes], toolkits: &Toolkits) -> Vec<String> {
+    let candidates = sets
+        .iter()
+        .map(|nodes| possible_names(&nodes.platform, toolkits.toolkit(nodes.chosen)))
+        .collect_vec();
     let is_unique = |name: &&String| candidates.iter().filter(|names| names.contains(name)).count() == 1;
-    let chosen = candidates.iter().map(|names| names.iter().find(is_unique).unwrap_or(&names[2]).clone());
-    builds.into_iter().zip(chosen).map(|((_, build), name)| Build { name, ..build }).collect()
+    let shortest =
+        |names @ [.., longest]: &[String; 3]| names.iter().find(is_unique).unwrap_or(longest).clone();
+    candidates.iter().map(shortest).collect()
+}
+
+/// The shortest first.
+fn possible_names(platform: &Platform, toolkit: Toolkit) -> [String; 3] {
+    let short = if platform.is_tegra { "tegra".to_owned() } else { platform.arch.to_string() };
+    let full = if platform.is_tegra { format!("tegra-{}", platform.arch) } else { short.clone() };
+    [
+        format!("nvidia-{short}-cuda{}", toolkit.major),
+        format!("nvidia-{short}-cuda{toolkit}"),
+        format!("nvidia-{full}-cuda{toolkit}"),
+    ]
 }

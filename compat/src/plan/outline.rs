@@ -6,9 +6,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Build, Plan};
-use crate::node::HostArch;
-use crate::target::{AnyTarget, Capability, Ptx, Suffix, Vendor};
-use crate::version::Toolkit;
+use crate::gpu::{AnyTarget, Capability, Ptx, Suffix, Toolkit, Vendor};
+use crate::value::{HostArch, any_words, open_keyword, with_open_keywords};
 
 /// A plan without its nodes and explanations.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +16,7 @@ pub struct Outline {
     /// As in [`Plan`].
     pub complete: bool,
     /// As in [`Plan`].
+    #[serde(deserialize_with = "with_open_keywords")]
     pub builds: Vec<BuildOutline>,
     /// As in [`Plan`].
     pub portable_ptx: Option<Ptx>,
@@ -29,12 +29,17 @@ pub struct BuildOutline {
     /// As in [`Build`].
     pub name: String,
     /// As in [`Build`].
+    #[serde(skip_serializing_if = "Vendor::is_unrecognized")]
     pub vendor: Vendor,
+    /// A newer server's word for `vendor`.
+    #[serde(rename = "vendor", skip_deserializing, skip_serializing_if = "Option::is_none")]
+    unrecognized_vendor: Option<String>,
     /// As in [`Build`].
     pub host_arch: HostArch,
     /// As in [`Build`].
     pub toolkit: Option<Toolkit>,
     /// As in [`Build`].
+    #[serde(deserialize_with = "any_words")]
     pub targets: Vec<AnyTarget>,
     /// As in [`Build`].
     pub ptx: Vec<Ptx>,
@@ -43,22 +48,26 @@ pub struct BuildOutline {
     pub family_members: Vec<Capability>,
 }
 
+open_keyword!(BuildOutline { vendor: Vendor, unrecognized_vendor });
+
+impl BuildOutline {
+    fn facts(&self) -> Vec<String> {
+        let mut facts = vec![format!("host {}", self.host_arch)];
+        facts.extend(self.toolkit.map(|toolkit| format!("toolkit {toolkit}")));
+        facts.extend(self.targets.iter().map(|target| format!("target {target}")));
+        facts.extend(self.ptx.iter().map(|ptx| format!("PTX {ptx}")));
+        facts.extend(self.family_members.iter().map(|member| format!("family member {member}")));
+        facts.into_iter().map(|fact| format!("{}: {fact}", self.name)).collect()
+    }
+}
+
 impl Outline {
     /// Its content as lines that can be compared one by one.
     pub fn facts(&self) -> BTreeSet<String> {
-        let of_build = |build: &BuildOutline| {
-            let facts = [format!("host {}", build.host_arch)]
-                .into_iter()
-                .chain(build.toolkit.map(|toolkit| format!("toolkit {toolkit}")))
-                .chain(build.targets.iter().map(|target| format!("target {target}")))
-                .chain(build.ptx.iter().map(|ptx| format!("PTX {ptx}")))
-                .chain(build.family_members.iter().map(|member| format!("family member {member}")));
-            facts.map(|fact| format!("{}: {fact}", build.name)).collect_vec()
-        };
-        (self.builds.iter().flat_map(of_build))
-            .chain(self.portable_ptx.map(|ptx| format!("portable PTX {ptx}")))
-            .chain([format!("complete: {}", self.complete)])
-            .collect()
+        let mut facts: BTreeSet<_> = self.builds.iter().flat_map(BuildOutline::facts).collect();
+        facts.extend(self.portable_ptx.map(|ptx| format!("portable PTX {ptx}")));
+        facts.insert(format!("complete: {}", self.complete));
+        facts
     }
 }
 
@@ -78,6 +87,7 @@ impl Plan {
         let outline = |build: &Build| BuildOutline {
             name: build.name.clone(),
             vendor: build.vendor,
+            unrecognized_vendor: build.unrecognized_vendor.clone(),
             host_arch: build.host_arch.clone(),
             toolkit: build.toolkit,
             targets: build.targets.clone(),

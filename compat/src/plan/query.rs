@@ -1,34 +1,13 @@
 //! What a pipeline can ask of the planner.
 
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use crate::node::{HostArch, Text};
-use crate::selector::Selector;
-use crate::target::{Capability, Vendor};
-use crate::time::Period;
-use crate::value::keyword_enum;
-use crate::version::{Llvm, Toolkit};
-
-keyword_enum! {
-    /// The instructions that the kernels need. Below compute capability 9.0 all act as `baseline`.
-    Features {
-        /// Those of plain targets.
-        Baseline = "baseline",
-        /// Those of `f` targets, or of the `a` target where there is no `f`.
-        Family = "family",
-        /// Those of `a` targets.
-        Arch = "arch",
-    }
-}
-
-impl Features {
-    /// Whether a plain image will not do for `device`.
-    pub(crate) fn need_suffix_on(self, device: Capability) -> bool {
-        self != Self::Baseline && device >= Capability::FIRST_WITH_SUFFIX
-    }
-}
+use crate::fleet::Selector;
+use crate::gpu::{Llvm, Toolkit, Vendor};
+use crate::scope::{Question, Scope};
+use crate::toolchain::{Features, Toolchain};
+use crate::value::{HostArch, Period, Text, keyword_enum, switch};
 
 keyword_enum! {
     /// How much machine code to build.
@@ -89,17 +68,6 @@ pub struct PlanQuery {
     pub allow_stale: Option<bool>,
 }
 
-/// A query string has no booleans, only words in whatever case they were typed.
-pub(crate) fn switch<'de, D: Deserializer<'de>>(value: D) -> Result<Option<bool>, D::Error> {
-    match Value::deserialize(value)? {
-        Value::Null => Ok(None),
-        Value::Bool(on) => Ok(Some(on)),
-        Value::String(word) if word.trim().eq_ignore_ascii_case("true") => Ok(Some(true)),
-        Value::String(word) if word.trim().eq_ignore_ascii_case("false") => Ok(Some(false)),
-        other => Err(serde::de::Error::custom(format!("{other} is not true or false"))),
-    }
-}
-
 impl PlanQuery {
     pub(crate) fn features(&self) -> Features {
         self.features.unwrap_or(Features::Baseline)
@@ -109,16 +77,24 @@ impl PlanQuery {
         self.coverage == Some(Coverage::Minimal)
     }
 
-    /// Kernels that need more than the baseline do not compile for a plain target.
     pub(crate) fn ptx(&self) -> PtxChoice {
-        self.ptx.unwrap_or(if self.features() == Features::Baseline {
-            PtxChoice::Highest
-        } else {
-            PtxChoice::None
-        })
+        // Kernels that need more than the baseline do not compile for a plain target.
+        let by_default =
+            if self.features() == Features::Baseline { PtxChoice::Highest } else { PtxChoice::None };
+        self.ptx.unwrap_or(by_default)
     }
 
-    pub(crate) fn includes(&self, vendor: Vendor) -> bool {
-        self.vendor.is_none_or(|wanted| wanted == vendor)
+    pub(super) fn toolchain(&self, toolkit: Toolkit) -> Toolchain {
+        let toolchain = Toolchain::new(toolkit, self.llvm, self.features());
+        if self.ptx() == PtxChoice::None { toolchain.without_ptx() } else { toolchain }
+    }
+
+    pub(super) fn scope(&self) -> Scope<'_> {
+        Scope {
+            question: Question::Plan,
+            vendor: self.vendor,
+            host_arch: self.host_arch.as_ref(),
+            seen_within: self.seen_within,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The checker's verdicts and mends on GPU code.
+//! The checker's verdicts and fixes on GPU code.
 
 use gpufleet_compat::*;
 use itertools::Itertools;
@@ -188,7 +188,7 @@ fn each_failure_names_the_flag_the_toolkit_or_the_driver() {
 }
 
 #[test]
-fn a_mend_suits_the_kind_of_file_and_the_toolkit_that_wrote_its_ptx() {
+fn a_fix_suits_the_kind_of_file_and_the_toolkit_that_wrote_its_ptx() {
     // Linked against libcudart.so.12. More PTX from CUDA 12.9 would be as unreadable.
     let ptx_only = with(binary("a", &[fatbin("compute_80")]), "toolkit", json!("12.0"));
     let cubin = json!({"name": "a", "kind": "cubin", "fatbins": [fatbin("sm_80")]});
@@ -400,16 +400,16 @@ proptest! {
     }
 
     #[test]
-    fn the_flag_and_toolkit_of_a_mend_do_mend(nodes in properties::nodes(), toolkit in "11\\.8|12\\.[0489]|13\\.[05]") {
+    fn the_flag_and_toolkit_of_a_fix_do_fix(nodes in properties::nodes(), toolkit in "11\\.8|12\\.[0489]|13\\.[05]") {
         let failing = check(&nodes, json!({"targets": "sm_86,compute_86", "toolkit": toolkit}), json!({}));
         for result in failing.results.iter().filter(|result| result.verdict == Verdict::Fails) {
             let fix = result.fix.as_deref().unwrap_or_default().to_lowercase();
             let Some((_, flag)) = fix.rsplit_once("add -gencode") else { continue };
             let flag = format!("-gencode{}", flag.split(' ').next().unwrap().trim_end_matches([',', '.']));
             let toolkit = fix.split_once("build with cuda ").map_or(&*toolkit, |(_, rest)| rest.split(' ').next().unwrap());
-            let mended = check(&nodes, json!({"targets": flag, "toolkit": toolkit}), json!({}));
+            let fixed = check(&nodes, json!({"targets": flag, "toolkit": toolkit}), json!({}));
             let is_its = |r: &&CheckResult| r.capability == result.capability && r.nodes.sample.contains(&result.nodes.sample[0]);
-            let after = mended.results.iter().find(is_its).unwrap();
+            let after = fixed.results.iter().find(is_its).unwrap();
             prop_assert!(after.passes || after.code.as_deref() == Some("node_broken"), "{fix}: {after:?}");
         }
     }

@@ -43,7 +43,7 @@ fn advice_upgrades_what_it_can_and_never_past_a_last_branch() {
 }
 
 #[test]
-fn an_uncovered_node_has_its_cause_and_mend() {
+fn an_uncovered_node_has_its_cause_and_fix() {
     for (capability, driver, query, code, fix) in [
         ("6.1", "580.178.04", json!({"toolkit": "13.0"}), "device_dropped", "CUDA 8.0 to 12.9"),
         ("8.0", "575.57.08", json!({"toolkit": "13.0"}), "driver_too_old", "580.65.06"),

@@ -71,7 +71,7 @@ fn each_hazard_holds_exactly_within_its_bounds() {
 }
 
 #[test]
-fn no_mend_is_a_driver_that_has_dropped_the_gpu() {
+fn no_fix_is_a_driver_that_has_dropped_the_gpu() {
     let fix = |gpu, driver| problems(&[installed(node("n", gpu, driver), "cupti=12.4")])[0]["fix"].clone();
     assert_eq!(fix("3.7", "470.256.02"), "Install CUPTI 11");
     assert_eq!(fix("7.0", "470.256.02"), "Install CUPTI 11, or upgrade the driver");

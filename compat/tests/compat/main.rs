@@ -5,10 +5,13 @@
 mod cases;
 mod checks;
 mod checks_of_libraries;
+mod codes;
 mod explanations;
+mod fixes;
 mod formats;
 mod libraries;
 mod measured;
+mod newer_server;
 mod overview;
 mod properties;
 mod reports;

@@ -6,6 +6,7 @@ use gpufleet_compat::{Check, CheckResult, NodeSet, UnusedTarget, Verdict};
 use itertools::Itertools;
 
 use crate::output::{self, or_blank, printable};
+use crate::wording::with_flags;
 
 const MAX_NAMES: usize = 10;
 
@@ -19,7 +20,7 @@ pub(super) fn check(check: &Check) -> anyhow::Result<String> {
         writeln!(text, "Warning: {}\n", printable(warning))?;
     }
     for result in &check.results {
-        if !result.passes || result.verdict == Verdict::Unknown {
+        if !result.passes || matches!(result.verdict, Verdict::Unknown | Verdict::Unrecognized) {
             write_cause(&mut text, result)?;
         }
     }
@@ -84,20 +85,20 @@ fn row(result: &CheckResult) -> [String; 4] {
         Some(code) => code.clone(),
         None => or_blank(result.image.as_ref()),
     };
-    [format!("  {capability}"), result.verdict.to_string(), cause, count_and_first_names(&result.nodes)]
+    [format!("  {capability}"), result.verdict_word(), cause, count_and_first_names(&result.nodes)]
 }
 
 /// `fails (no_kernel_image) on 2 nodes: a, b`
 pub(super) fn heading(result: &CheckResult) -> String {
     let code = result.code.as_ref().map_or_else(String::new, |code| format!(" ({code})"));
-    printable(format!("{}{code} on {}", result.verdict, result.nodes))
+    printable(format!("{}{code} on {}", result.verdict_word(), result.nodes))
 }
 
 /// The cause, the fix, and how to list the nodes if they are not all named.
 pub(super) fn details(result: &CheckResult) -> Vec<String> {
     let mut lines = vec![format!("{}.", result.message)];
-    if let Some(fix) = &result.fix {
-        lines.push(format!("{}.", as_flags(fix)));
+    if let Some(fix) = result.fix_phrase() {
+        lines.push(format!("{}.", with_flags(&fix)));
     }
     let names_all_nodes = result.nodes.count <= result.nodes.sample.len() as u64;
     if let Some(selector) = &result.nodes.selector
@@ -106,9 +107,4 @@ pub(super) fn details(result: &CheckResult) -> Vec<String> {
         lines.push(format!("The selector for these nodes is: {selector}"));
     }
     lines.into_iter().map(printable).collect()
-}
-
-/// The checker's messages name no flags, since the server gives them too.
-fn as_flags(fix: &str) -> String {
-    fix.replace("allow partial loading", "use --allow-partial").replace("of host_arch=", "of --host-arch ")
 }

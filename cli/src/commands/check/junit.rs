@@ -36,7 +36,7 @@ fn case(result: &CheckResult) -> TestCase {
         Verdict::Unknown => TestCaseStatus::skipped(),
         _ => TestCaseStatus::success(),
     };
-    let kind = result.code.clone().unwrap_or_else(|| result.verdict.to_string());
+    let kind = result.code.clone().unwrap_or_else(|| result.verdict_word());
     status.set_type(xml_text(kind));
     status.set_message(xml_text(&result.message));
     status.set_description(&description);

@@ -5,7 +5,7 @@ mod upload;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use gpufleet_api::{Client, ClientError, Imported, Prune};
 use gpufleet_compat::{LabelKey, LabelValue, Labels, Node, NodeId, Text};
 use itertools::Itertools;
@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::inventory::{Form, InventoryArgs, InventoryInput, InventoryJoiner, JoinedInventory};
 use crate::source::FleetSource;
+use crate::wording::with_overriding_flag;
 use crate::{files, output};
 
 #[derive(clap::Args)]
@@ -157,8 +158,7 @@ fn retire_unlisted(client: &Client, prune: &Prune) -> anyhow::Result<Vec<NodeId>
     match client.prune(prune) {
         Ok(pruned) => Ok(pruned.retired),
         Err(error @ ClientError::Refused(_)) => {
-            let cause = error.to_string().replace("use force", "add --force");
-            Err(anyhow!("the nodes are stored, and none is retired: {cause}"))
+            Err(with_overriding_flag(error).context("the nodes are stored, and none is retired"))
         }
         Err(error) => Err(error).context("the nodes are stored, but the prune did not finish"),
     }

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use gpufleet_compat::{Build, Finding, Group, Plan, Vendor};
 use itertools::Itertools;
 
-use super::wording::as_flags;
 use crate::output::{self, counted, or_unknown, printable};
+use crate::wording::with_flags;
 
 pub(super) fn plan(plan: &Plan) -> anyhow::Result<String> {
     let state = if plan.complete { "complete" } else { "NOT complete" };
@@ -75,7 +75,7 @@ fn group_row(group: &Group, vendor: Vendor) -> [String; 4] {
     let first_names = group.nodes.sample.iter().take(3).join(", ");
     let more = if group.nodes.count > 3 { ", …" } else { "" };
     let nodes = format!("{}: {first_names}{more}", counted(group.nodes.count, "node"));
-    [format!("  {}", group.capability), driver, format!("{} {}", group.runs, group.image), nodes]
+    [format!("  {}", group.capability), driver, format!("{} {}", group.runs_word(), group.image), nodes]
 }
 
 /// Without findings, the heading is left out too.
@@ -92,8 +92,8 @@ fn write_findings<'a>(
     for finding in findings {
         let nodes = if finding.nodes.count > 0 { format!(" ({})", finding.nodes) } else { String::new() };
         writeln!(text, "{indent}  - {}{nodes}.", printable(&finding.message))?;
-        if let Some(fix) = &finding.fix {
-            writeln!(text, "{indent}    {}.", printable(as_flags(fix)))?;
+        if let Some(fix) = finding.fix_phrase() {
+            writeln!(text, "{indent}    {}.", printable(with_flags(&fix)))?;
         }
     }
     Ok(())

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::read_json;
 use crate::output;
+use crate::wording::with_flags;
 
 const VERSION: u32 = 1;
 
@@ -75,7 +76,7 @@ pub(super) fn compare(file: Option<&Path>, plan: &Plan) -> anyhow::Result<bool> 
         output::note(format!("+ {fact}"));
     }
     for finding in &plan.uncovered {
-        output::note(format!("not covered: {finding}"));
+        output::note(format!("not covered: {}", with_flags(&finding.phrase())));
     }
     output::note("to accept it, run again with --lock and without --locked");
     Ok(false)

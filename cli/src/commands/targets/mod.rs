@@ -3,16 +3,15 @@
 mod args;
 mod explain;
 mod lock;
-mod wording;
 
 use anyhow::bail;
 use gpufleet_compat::{Format, Plan, PlanQuery, Refusal};
 
 pub(super) use self::args::TargetsArgs;
-use self::wording::as_flags;
 use crate::exit::ExitStatus;
 use crate::output;
 use crate::source::FleetSource;
+use crate::wording::with_flags;
 
 pub(super) fn run(args: &TargetsArgs, source: &FleetSource) -> anyhow::Result<ExitStatus> {
     let query = args.query()?;
@@ -50,12 +49,12 @@ fn render(plan: &Plan, format: Format, query: &PlanQuery) -> anyhow::Result<Opti
     match plan.render(format, query) {
         Ok(rendered) => {
             for warning in &rendered.warnings {
-                output::note(format!("warning: {warning} ({})", warning.code));
+                output::note(format!("warning: {} ({})", with_flags(&warning.phrase()), warning.code));
             }
             Ok(Some(rendered.text + "\n"))
         }
         Err(refusal) => {
-            let message = format!("{} ({})", as_flags(&refusal.detail), refusal.code);
+            let message = format!("{} ({})", with_flags(refusal.phrase()), refusal.code);
             if ![Refusal::INCOMPLETE, Refusal::NO_NODES].contains(&refusal.code) {
                 bail!(message);
             }

@@ -1,0 +1,168 @@
+//! Fixes, as data. `wording` has the words for each.
+
+use std::cmp::Ordering;
+use std::ops::RangeInclusive;
+
+use super::Phrase;
+use crate::gpu::{AmdTarget, AnyTarget, CudaLevel, PtxIsa, PtxTarget, Target, Toolkit};
+use crate::toolchain::DriverUpgrade;
+use crate::value::HostArch;
+
+/// One thing that a person can do about a finding.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Fix {
+    // Of the inventory.
+    AddNodes,
+    RunAgent,
+    RestartAgent,
+    ResolveReportedProblems,
+    ReportCapability,
+    ReportDriver,
+    ReportAmdFeatures,
+    SetNodesAside,
+
+    // Of the hosts.
+    SeparateGpus,
+    UseDriverBranch(u32),
+    UseDriverFrom(CudaLevel),
+    UpgradeDriver(DriverUpgrade),
+    UpgradeToAnyNewerDriver,
+    /// Only code that compiles PTX at run time needs it.
+    UpgradeDriverForJit(DriverUpgrade),
+    /// So that the planner chooses this toolkit.
+    UpgradeDriverFor(Toolkit, DriverUpgrade),
+    /// What it takes to use a toolkit above a build's range; `None` if no driver would do.
+    Unblock(Toolkit, Option<DriverUpgrade>),
+    CheckJitCompiler,
+    Library(LibraryFix),
+
+    // Of the build.
+    Build(BuildChange),
+    /// With these toolkits, and with a change unless the file has their target already.
+    Rebuild(RangeInclusive<Toolkit>, Option<BuildChange>),
+    BuildApart(RangeInclusive<Toolkit>),
+    AddHostBuild(HostArch),
+    AddCubin,
+    BuildWithoutAmdFeatures,
+    CompressForSpeed,
+    LowerIsa(PtxIsa),
+    UseOlderToolkit,
+    UseToolkitWithCubin,
+    /// So that it can build this target.
+    UseNewerToolkit(Target),
+
+    Request(RequestFix),
+    UpgradeGpufleet,
+    ReportWrongTables,
+}
+
+/// A change to a compiler's flags.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum BuildChange {
+    /// For a file that holds one image, so that none can be added to it.
+    CompileFor(AnyTarget),
+    Gencode {
+        source: PtxTarget,
+        target: AnyTarget,
+        replaces: Option<Target>,
+    },
+    OffloadArch {
+        processor: AmdTarget,
+        replaces: Vec<AmdTarget>,
+    },
+}
+
+/// A change to a node's libraries.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum LibraryFix {
+    /// A library and its versions, such as `cuDNN 9.12 or a later 9.x`.
+    Install(String),
+    InstallMatchingHeaders,
+    AskForCubins,
+    AvoidOlderCopy(String),
+    RemoveOlderCopyFromPath,
+    RemoveOlderFolderFromPath,
+    /// In the words of `data/hazards.csv`.
+    FromTable(&'static str),
+}
+
+/// A change to the question that was asked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum RequestFix {
+    ReviewFilters,
+    NarrowSelector,
+    OnlyHostsOf(HostArch),
+    StateToolkit,
+    ChooseOtherToolkit,
+    /// Up to this one, whose cubins load although its PTX does not.
+    AskForNewerToolkit(Toolkit),
+    ChangeTools,
+    StateLlvm,
+    /// From these, described for a person.
+    ChooseBuild(String),
+    UseBaseline,
+    UseNativeCoverage,
+    AllowPtx,
+    AllowPartial,
+    AllowIncomplete,
+    AllowStale,
+    CheckByTargets,
+    CheckLinkedFile,
+    CheckEnvironment(String),
+}
+
+impl From<RequestFix> for Fix {
+    fn from(fix: RequestFix) -> Self {
+        Self::Request(fix)
+    }
+}
+
+impl From<LibraryFix> for Fix {
+    fn from(fix: LibraryFix) -> Self {
+        Self::Library(fix)
+    }
+}
+
+/// For each cause of a finding, the fixes of which any one is enough.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Fixes(Vec<Vec<Fix>>);
+
+impl Fixes {
+    pub(crate) fn any_of(alternatives: impl IntoIterator<Item = Fix>) -> Self {
+        let alternatives = Vec::from_iter(alternatives);
+        if alternatives.is_empty() { Self::default() } else { Self(vec![alternatives]) }
+    }
+
+    /// Adds the fixes for another cause, unless they are the same.
+    pub(crate) fn add(&mut self, other: &Self) {
+        for alternatives in &other.0 {
+            if !self.0.contains(alternatives) {
+                self.0.push(alternatives.clone());
+            }
+        }
+    }
+
+    /// A sentence for each cause, without the last full stop.
+    pub(crate) fn phrase(&self) -> Phrase {
+        let sentence = |alternatives: &Vec<Fix>| {
+            Phrase::join(alternatives.iter().map(Fix::phrase), ", or ").capitalised()
+        };
+        Phrase::join(self.0.iter().map(sentence), ". ")
+    }
+}
+
+/// By their words, since answers list like findings in that order.
+impl Ord for Fixes {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other {
+            return Ordering::Equal;
+        }
+        self.phrase().to_string().cmp(&other.phrase().to_string())
+    }
+}
+
+impl PartialOrd for Fixes {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}

@@ -1,0 +1,15 @@
+//! What an answer says about some nodes: a code, the cause, and the fixes.
+
+mod answer;
+mod driver;
+mod fix;
+mod note;
+mod phrase;
+mod wording;
+
+pub use self::answer::Finding;
+pub(crate) use self::driver::driver_mismatch;
+pub(crate) use self::fix::{BuildChange, Fix, Fixes, LibraryFix, RequestFix};
+pub(crate) use self::note::{Findings, Note};
+pub use self::phrase::Phrase;
+pub(crate) use self::phrase::{FixPart, WordedFix};

@@ -1,0 +1,54 @@
+//! Gathers the nodes that share a finding.
+
+use std::collections::BTreeMap;
+
+use super::{Finding, Fix, Fixes};
+use crate::code::Code;
+use crate::fleet::{Census, NodeGroupId, NodeGroups};
+
+/// A finding without its nodes.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Note {
+    pub(crate) code: Code,
+    pub(crate) message: String,
+    pub(crate) fixes: Fixes,
+}
+
+impl Note {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), fixes: Fixes::default() }
+    }
+
+    pub(crate) fn fix(self, fix: impl Into<Fix>) -> Self {
+        self.fixes([fix.into()])
+    }
+
+    /// Any one of `alternatives` is enough.
+    pub(crate) fn fixes(self, alternatives: impl IntoIterator<Item = Fix>) -> Self {
+        Self { fixes: Fixes::any_of(alternatives), ..self }
+    }
+
+    /// For a GPU whose capability no report has stated.
+    pub(crate) fn unknown_capability() -> Self {
+        Self::new(Code::DeviceUnknown, "A GPU's capability is unknown")
+            .fixes([Fix::ReportCapability, Fix::SetNodesAside])
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Findings(BTreeMap<Note, NodeGroups>);
+
+impl Findings {
+    pub(crate) fn add<'a>(&mut self, note: Note, groups: impl IntoIterator<Item = &'a NodeGroupId>) {
+        self.0.entry(note).or_default().extend(groups);
+    }
+
+    pub(crate) fn retain(&mut self, is_wanted: impl Fn(Code) -> bool) {
+        self.0.retain(|note, _| is_wanted(note.code));
+    }
+
+    /// By code, then by message.
+    pub(crate) fn finish(self, census: &Census) -> Vec<Finding> {
+        self.0.into_iter().map(|(note, groups)| Finding::new(note, census.nodes(&groups))).collect()
+    }
+}

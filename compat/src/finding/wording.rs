@@ -1,0 +1,155 @@
+//! The words for each fix, as a clause. A parameter stays data, because each program spells it in its own way.
+
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+
+use super::{BuildChange, Fix, LibraryFix, Phrase, RequestFix};
+use crate::gpu::{AnyTarget, Toolkit};
+use crate::toolchain::DriverUpgrade;
+
+impl Fix {
+    pub(crate) fn phrase(&self) -> Phrase {
+        let clause = match self {
+            Self::Request(fix) => return request_fix(fix),
+            Self::Library(fix) => library_fix(fix),
+            Self::Build(change) => build_change(change),
+
+            Self::AddNodes => "run gpufleet-agent on a GPU host, or import an inventory".into(),
+            Self::RunAgent => "run gpufleet-agent on it".into(),
+            Self::RestartAgent => "restart the agent, or retire the node if it is gone".into(),
+            Self::ResolveReportedProblems => "fix the problems that the node's report lists".into(),
+            Self::ReportCapability => "report its capability".into(),
+            Self::ReportDriver => "report the driver's version".into(),
+            Self::ReportAmdFeatures => "report the device's whole target id".into(),
+            Self::SetNodesAside => "set the nodes aside with a selector or the label gpufleet/ignore".into(),
+
+            Self::SeparateGpus => "move the GPUs to separate nodes".into(),
+            Self::UseDriverBranch(branch) => format!("use a driver of branch {branch}"),
+            Self::UseDriverFrom(level) => format!("use a driver that provides CUDA {level} or later"),
+            Self::UpgradeDriver(upgrade) => driver_upgrade(upgrade),
+            Self::UpgradeToAnyNewerDriver => "upgrade the driver".into(),
+            Self::UpgradeDriverForJit(upgrade) => {
+                format!("if your code compiles PTX at run time, {}", driver_upgrade(upgrade))
+            }
+            Self::UpgradeDriverFor(toolkit, upgrade) => {
+                format!("for CUDA {toolkit}, {}", driver_upgrade(upgrade))
+            }
+            Self::Unblock(toolkit, Some(upgrade)) => {
+                format!("to use CUDA {toolkit}, {}", driver_upgrade(upgrade))
+            }
+            Self::Unblock(toolkit, None) => {
+                format!("to use CUDA {toolkit}, retire these nodes or give them a build of their own")
+            }
+            Self::CheckJitCompiler => {
+                "check that libnvidia-ptxjitcompiler is of the driver's version; if so, upgrade gpufleet"
+                    .into()
+            }
+
+            Self::Rebuild(range, None) => format!("build with {}", toolkits(range)),
+            Self::Rebuild(range, Some(change)) => {
+                format!("build with {} and {}", toolkits(range), build_change(change))
+            }
+            Self::BuildApart(range) => format!("build for these nodes with {}", toolkits(range)),
+            Self::AddHostBuild(arch) => format!("add the build for {arch}"),
+            Self::AddCubin => "add a cubin for the device".into(),
+            Self::BuildWithoutAmdFeatures => "build without stating xnack and sramecc".into(),
+            Self::CompressForSpeed => "build with --compress-mode=speed".into(),
+            Self::LowerIsa(isa) => format!("write the PTX in ISA {isa} or lower"),
+            Self::UseOlderToolkit => "use an older toolkit".into(),
+            Self::UseToolkitWithCubin => "use a toolkit that has a cubin for these GPUs".into(),
+            Self::UseNewerToolkit(needed) => {
+                format!(
+                    "it would need {needed} instead, which this toolkit cannot build; use a newer toolkit"
+                )
+            }
+
+            Self::UpgradeGpufleet => "upgrade gpufleet".into(),
+            Self::ReportWrongTables => "upgrade gpufleet, and report this if it stays".into(),
+        };
+        Phrase::of(clause)
+    }
+}
+
+fn request_fix(fix: &RequestFix) -> Phrase {
+    use RequestFix::*;
+    match fix {
+        ReviewFilters => {
+            Phrase::of("check selector, vendor, host_arch and seen_within against the list of nodes")
+        }
+        NarrowSelector => Phrase::of("narrow the selector"),
+        OnlyHostsOf(arch) => Phrase::of("check only the hosts of ").parameter("host_arch", arch),
+        StateToolkit => Phrase::of("state the toolkit"),
+        ChooseOtherToolkit => Phrase::of("choose another toolkit, or leave these nodes out with a selector"),
+        AskForNewerToolkit(newest) => {
+            Phrase::of(format!("ask for a toolkit up to {newest}, of which these nodes load cubins only"))
+        }
+        ChangeTools => Phrase::of("change toolkit or llvm"),
+        StateLlvm => Phrase::of("state your clang's version with llvm"),
+        ChooseBuild(builds) => {
+            Phrase::of("choose one with ").parameter("build", "NAME").text(format!(": {builds}"))
+        }
+        UseBaseline => Phrase::of("use ").parameter("features", "baseline"),
+        UseNativeCoverage => Phrase::of("if so, use ").parameter("coverage", "native"),
+        AllowPtx => Phrase::of("allow PTX with ").parameter("ptx", "highest"),
+        AllowPartial => {
+            Phrase::of("use ").parameter("allow_partial", true).text(" if the program never uses them there")
+        }
+        AllowIncomplete => Phrase::of("to build all the same, set ").parameter("allow_incomplete", true),
+        AllowStale => Phrase::of("to take that all the same, set ").parameter("allow_stale", true),
+        CheckByTargets => Phrase::of("check the build by its targets and toolkit instead"),
+        CheckLinkedFile => {
+            Phrase::of("check the file that this one is linked into, or add machine code for the device")
+        }
+        CheckEnvironment(name) => Phrase::of(format!("check the environment {name}")),
+    }
+}
+
+fn library_fix(fix: &LibraryFix) -> String {
+    match fix {
+        LibraryFix::Install(library) => format!("install {library}"),
+        LibraryFix::InstallMatchingHeaders => "install headers and library of one version".into(),
+        LibraryFix::AskForCubins => "ask it for cubins".into(),
+        LibraryFix::AvoidOlderCopy(path) => format!("keep programs from loading the older copy, {path}"),
+        LibraryFix::RemoveOlderCopyFromPath => "take the older copy off LD_LIBRARY_PATH".into(),
+        LibraryFix::RemoveOlderFolderFromPath => "take the older copy's folder off LD_LIBRARY_PATH".into(),
+        LibraryFix::FromTable(words) => (*words).into(),
+    }
+}
+
+fn build_change(change: &BuildChange) -> String {
+    match change {
+        BuildChange::CompileFor(target @ AnyTarget::Cubin(_)) => {
+            format!("compile it with -cubin -arch={target}")
+        }
+        BuildChange::CompileFor(target) => format!("compile it with -ptx -arch={target}"),
+        BuildChange::Gencode { source, target, replaces } => {
+            add_flag(&format!("-gencode=arch={source},code={target}"), replaces.as_slice())
+        }
+        BuildChange::OffloadArch { processor, replaces } => {
+            add_flag(&format!("--offload-arch={processor}"), replaces)
+        }
+    }
+}
+
+fn add_flag(flag: &str, replaces: &[impl std::fmt::Display]) -> String {
+    match replaces {
+        [] => format!("add {flag}"),
+        targets => format!("replace {} with {flag}", targets.iter().join(" and ")),
+    }
+}
+
+fn driver_upgrade(upgrade: &DriverUpgrade) -> String {
+    let level = upgrade.level();
+    match upgrade.version() {
+        Some(version) => format!("upgrade the driver to {version} or later"),
+        None if upgrade.is_tegra => {
+            format!("move to a JetPack with CUDA {level} or later, if the module has one")
+        }
+        None => format!("upgrade to a driver that provides CUDA {level}"),
+    }
+}
+
+fn toolkits(range: &RangeInclusive<Toolkit>) -> String {
+    format!("CUDA {}", [range.start(), range.end()].iter().dedup().join(" to "))
+}
