@@ -89,9 +89,9 @@ fn judge([small, large]: [(f64, f64); 2], limit: Option<f64>) {
     );
 }
 
-struct Server(Child, String);
+struct EmptyServer(Child, String);
 
-impl Server {
+impl EmptyServer {
     fn start(data: &Path) -> Self {
         let mut server = binary("gpufleet-server");
         server.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(data).stderr(Stdio::piped());
@@ -103,7 +103,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for EmptyServer {
     fn drop(&mut self) {
         kill(Pid::from_raw(self.0.id().cast_signed()), Signal::SIGTERM).unwrap();
         self.0.wait().unwrap();
@@ -114,7 +114,7 @@ impl Drop for Server {
 fn time_import(file: &Path, nodes: usize) -> (f64, f64) {
     let run = |_| {
         let data = tempfile::tempdir_in("/tmp").unwrap();
-        let server = Server::start(data.path());
+        let server = EmptyServer::start(data.path());
         let mut import = binary("gpufleet");
         import.args(["import", "--server", &server.1]).arg(file);
         let (first, again) = (measure(&import, 1), measure(import.arg("--prune"), 1));

@@ -51,14 +51,14 @@ async fn launch(command: &mut Command, address: SocketAddr, path: &str) -> anyho
     Ok(process)
 }
 
-struct Server {
+struct LoadedServer {
     process: Process,
     address: SocketAddr,
     read_token: String,
     data: TempDir,
 }
 
-impl Server {
+impl LoadedServer {
     async fn launch(data: &Path, address: SocketAddr) -> anyhow::Result<Process> {
         let mut server =
             Command::new(Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/gpufleet-server"));
@@ -145,7 +145,7 @@ fn judge(what: &str, value: f64, target: impl std::ops::RangeBounds<f64> + std::
     );
 }
 
-async fn throughput(server: &Server) -> anyhow::Result<()> {
+async fn throughput(server: &LoadedServer) -> anyhow::Result<()> {
     let (folder, address) = (scratch()?, free_address()?);
     let root = folder.path().display();
     let plan = server.get(&mut Connection::open(server.address).await?, ROUTE).await?;
@@ -185,7 +185,7 @@ async fn throughput(server: &Server) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn latency(server: &Server, small: &Server) -> anyhow::Result<()> {
+async fn latency(server: &LoadedServer, small: &LoadedServer) -> anyhow::Result<()> {
     let mut connections = [Connection::open(server.address).await?, Connection::open(small.address).await?];
     let mut times = [Vec::new(), Vec::new()];
     for turn in 0..20_000 {
@@ -214,7 +214,7 @@ async fn latency(server: &Server, small: &Server) -> anyhow::Result<()> {
 }
 
 /// Requests are due at a fixed rate and timed from then, so a slow answer also counts against those behind it.
-async fn latency_while_alive(server: &Server, fleet: &mut Simulator) -> anyhow::Result<()> {
+async fn latency_while_alive(server: &LoadedServer, fleet: &mut Simulator) -> anyhow::Result<()> {
     let (minute, began) = (Duration::from_mins(1), Instant::now());
     let pipeline = async {
         let (mut connection, mut times) = (Connection::open(server.address).await?, Vec::new());
@@ -238,7 +238,7 @@ async fn latency_while_alive(server: &Server, fleet: &mut Simulator) -> anyhow::
 }
 
 /// Each script is a statement and the `JSON` in it, and is as likely as the others.
-fn pgbench(server: &Server, nodes: usize, scripts: &[(String, String)]) -> anyhow::Result<f64> {
+fn pgbench(server: &LoadedServer, nodes: usize, scripts: &[(String, String)]) -> anyhow::Result<f64> {
     let mut arguments =
         ["-n", "-Mprepared", "-j2", &format!("-c{CLIENTS}"), &format!("-T{}", FLOOD.as_secs())]
             .map(String::from)
@@ -255,7 +255,7 @@ fn pgbench(server: &Server, nodes: usize, scripts: &[(String, String)]) -> anyho
     )
 }
 
-async fn writes(server: &Server, fleet: &mut Simulator) -> anyhow::Result<()> {
+async fn writes(server: &LoadedServer, fleet: &mut Simulator) -> anyhow::Result<()> {
     let nodes = fleet.nodes.len();
     let tables = format!(
         "CREATE TABLE peer_seen (id int PRIMARY KEY, at timestamptz); INSERT INTO peer_seen SELECT generate_series(1, {nodes}), now();
@@ -293,11 +293,11 @@ async fn writes(server: &Server, fleet: &mut Simulator) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn restart(mut server: Server, nodes: u64) -> anyhow::Result<()> {
+async fn restart(mut server: LoadedServer, nodes: u64) -> anyhow::Result<()> {
     let under_load = server.peak_mib()?;
     drop(server.process);
     let began = Instant::now();
-    server.process = Server::launch(server.data.path(), server.address).await?;
+    server.process = LoadedServer::launch(server.data.path(), server.address).await?;
     judge("seconds until ready after a restart, Postgres included", began.elapsed().as_secs_f64(), ..=5.0);
     let summary = server.get(&mut Connection::open(server.address).await?, "/fleet").await?;
     ensure!(
@@ -313,10 +313,10 @@ async fn main() -> anyhow::Result<()> {
     let sizes = std::env::var("BENCH_NODES").unwrap_or_else(|_| "100000".into());
     let sizes =
         sizes.split_whitespace().map(str::parse).collect::<Result<Vec<u64>, _>>().context("BENCH_NODES")?;
-    let (small, _) = Server::with_fleet(1000).await?;
+    let (small, _) = LoadedServer::with_fleet(1000).await?;
     for nodes in sizes {
         let began = Instant::now();
-        let (server, mut fleet) = Server::with_fleet(nodes).await?;
+        let (server, mut fleet) = LoadedServer::with_fleet(nodes).await?;
         println!("{nodes} nodes, enrolled and reported in {:.0} s", began.elapsed().as_secs_f64());
         server.settle()?;
         throughput(&server).await?;

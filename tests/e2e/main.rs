@@ -15,6 +15,7 @@ mod harness;
 mod history;
 mod import;
 mod inspect;
+mod layers;
 mod link;
 mod manual;
 mod migrations;
