@@ -37,10 +37,12 @@ need_build_tools() {
   need curl curl curl
 }
 
-# There are no examples. Asking for them gives the dependencies the features that they have in scripts/test, so that
-# the two share one compilation.
+# build_programs [NAME]: all of them by default. There are no examples. Asking for them gives the dependencies the
+# features that they have in scripts/test, so that the two share one compilation.
 build_programs() {
-  cargo build --locked --workspace --bins --examples
+  local -a programs=(--bins)
+  [ $# = 0 ] || programs=(--bin "$1")
+  cargo build --locked --workspace "${programs[@]}" --examples
 }
 
 need_postgres() {
