@@ -41,6 +41,7 @@ fn a_new_verdict_is_shown_and_the_servers_conclusion_holds() {
     let shown = answered_with(&answer, line).expect(0, "");
     assert!(shown.stdout.contains("emulated (runs_emulated) on 2 nodes"), "{}", shown.stdout);
     assert_eq!(answered_with(&answer, &format!("{line} --json")).json(), answer);
+    assert!(answered_with(&answer, &format!("{line} --junit -")).stdout.contains("<skipped"));
 
     answer["ok"] = json!(false);
     answer["results"][0]["passes"] = json!(false);
@@ -63,6 +64,19 @@ fn a_new_vendors_build_is_shown_and_locked_and_does_not_stop_the_others() {
     let lock = format!("targets --lock {}", folder.path().join("gpufleet.lock").display());
     answered_with(&answer, &lock).expect(0, "");
     answered_with(&answer, &format!("{lock} --locked")).expect(0, "");
+}
+
+#[test]
+fn a_mistyped_word_in_a_lock_file_is_still_refused() {
+    let folder = scratch();
+    let file = folder.path().join("gpufleet.lock");
+    let lock = format!("targets --inventory examples/fleet.json --lock {}", file.display());
+    gpufleet(repository(), &lock).expect(0, "");
+    let written = std::fs::read_to_string(&file).unwrap();
+    for (word, mistyped) in [("\"nvidia\"", "\"nvdia\""), ("\"sm_75\"", "\"sm_7five\"")] {
+        std::fs::write(&file, written.replace(word, mistyped)).unwrap();
+        gpufleet(repository(), &format!("{lock} --locked")).expect(2, mistyped);
+    }
 }
 
 #[test]

@@ -69,6 +69,21 @@ impl Outline {
         facts.insert(format!("complete: {}", self.complete));
         facts
     }
+
+    /// The vendors and targets in it that only a newer server knows.
+    #[doc(hidden)]
+    pub fn unrecognized_words(&self) -> BTreeSet<&str> {
+        let mut words = BTreeSet::new();
+        for build in &self.builds {
+            words.extend(build.unrecognized_vendor.as_deref());
+            for target in &build.targets {
+                if let AnyTarget::Unrecognized(word) = target {
+                    words.insert(word);
+                }
+            }
+        }
+        words
+    }
 }
 
 impl Build {

@@ -1,7 +1,7 @@
 //! Reads answers that hold words from a newer server: a verdict, a vendor or a target that this release lacks.
 //!
-//! The word is kept, so that the answer can be shown and written out as it came. Requests and users' files are not
-//! read this way, since there an unknown word is a typing error.
+//! The word is kept, so that the answer can be shown and written out as it came. Requests and inventories are not
+//! read this way, since there an unknown word is a typing error. A lock file is, since it holds an answer.
 
 use std::str::FromStr;
 

@@ -33,7 +33,7 @@ fn case(result: &CheckResult) -> TestCase {
 
     let mut status = match result.verdict {
         _ if !result.passes => failure(),
-        Verdict::Unknown => TestCaseStatus::skipped(),
+        Verdict::Unknown | Verdict::Unrecognized => TestCaseStatus::skipped(),
         _ => TestCaseStatus::success(),
     };
     let kind = result.code.clone().unwrap_or_else(|| result.verdict_word());

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use gpufleet_compat::{Outline, Plan};
 use serde::{Deserialize, Serialize};
 
@@ -62,9 +62,17 @@ pub(super) fn compare(file: Option<&Path>, plan: &Plan) -> anyhow::Result<bool> 
     ensure!(file.exists(), "there is no lock file {0}; write it with --lock {0}", file.display());
     check_version(file)?;
     let lock: LockFile = read_json(file)?;
+    let outline = plan.outline();
+    // A word that the server did not just use is a typing error.
+    if let Some(word) = lock.outline.unrecognized_words().difference(&outline.unrecognized_words()).next() {
+        bail!(
+            "{}: {word:?} is not a known vendor or target; correct it, or write the file anew with --lock",
+            file.display()
+        );
+    }
     // The content is compared, not the digest, which a later release may compute from more fields.
     let locked = lock.outline.facts();
-    let needed = plan.outline().facts();
+    let needed = outline.facts();
     if locked == needed {
         return Ok(true);
     }
