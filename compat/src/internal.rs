@@ -3,4 +3,4 @@
 pub use crate::code::{Code, CodeSeverity};
 pub use crate::finding::Phrase;
 pub use crate::gpu::{ReportedLibrary, is_gpu_library, picks_its_kernels};
-pub use crate::node::ServedNode;
+pub use crate::node::{ServedNode, is_about_a_library};

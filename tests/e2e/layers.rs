@@ -1,4 +1,4 @@
-//! The code keeps the layers that docs/architecture.md draws. Imports are read from `use` lines and `crate::` paths.
+//! The code keeps the layers that docs/architecture.md draws. Imports are read from `use` lines and from paths in the code.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -69,16 +69,16 @@ impl Sources {
 fn imports_of(source: &str, module: &[String]) -> Imports {
     let code = source.split("#[cfg(test)]").next().unwrap();
     let code: Vec<_> = code.lines().map(str::trim).filter(|line| !line.starts_with("//")).collect();
-    let code = code.join("\n");
+    // A visibility names a module, and imports nothing.
+    let code = code.join("\n").replace("pub(in crate::", "pub(in ");
     let mut imports = Imports::default();
     let is_path = |c: char| c.is_alphanumeric() || "_:".contains(c);
     for statement in code.split(';') {
         let is_use =
             |line: &str| line.starts_with("use ") || (line.starts_with("pub") && line.contains(" use "));
         let Some(line) = statement.lines().find(|line| is_use(line)) else {
-            let paths = statement.split(|c| !is_path(c));
-            let own = paths.filter(|path| path.starts_with("crate::") || path.starts_with("super::"));
-            imports.used.extend(own.map(|path| absolute(path, module)));
+            let paths = statement.split(|c| !is_path(c)).filter(|path| path.contains("::"));
+            imports.used.extend(paths.map(|path| absolute(path, module)));
             continue;
         };
         let (_, tree) = statement[statement.find(line).unwrap()..].split_once("use ").unwrap();
@@ -174,14 +174,16 @@ fn the_engines_layers_import_downwards() {
 }
 
 #[test]
-fn the_store_knows_nothing_of_http_and_formats_nothing_of_sources() {
+fn the_store_knows_nothing_of_http_and_formats_and_sources_stay_apart() {
     let server = Sources::of("server");
     for (module, imports) in server.0.iter().filter(|(module, _)| module.starts_with(&["store".to_owned()])) {
         let is_http = |name: &String| ["axum", "http", "hyper"].contains(&name.as_str());
         assert!(!imports.used.iter().flatten().any(is_http), "{module:?}");
     }
     let scan = Sources::of("scan").edges();
-    assert!(!scan.contains(&("format".to_owned(), "source".to_owned())));
+    for (from, to) in [("format", "source"), ("source", "format")] {
+        assert!(!scan.contains(&(from.to_owned(), to.to_owned())), "{from} imports {to}");
+    }
 }
 
 #[test]

@@ -1,15 +1,15 @@
 //! Keeps a report within a server's limits. A server refuses one that is over them, and would then not hear of the
 //! GPUs either.
 
-use gpufleet_compat::internal::Code;
-use gpufleet_compat::{Problem, Report};
+use gpufleet_compat::Report;
+use gpufleet_compat::internal::{Code, is_about_a_library};
 use itertools::Itertools;
 
 use crate::problems;
 
 const MAX_LIBRARIES: usize = 1024;
 const MAX_COMPILERS: usize = 256;
-const MAX_PROBLEMS: usize = 256;
+const MAX_PROBLEMS: usize = Report::MAX_PROBLEMS;
 
 pub(crate) fn fit_limits(report: &mut Report) {
     report.problems = report.problems.drain(..).unique().collect();
@@ -25,16 +25,11 @@ pub(crate) fn fit_limits(report: &mut Report) {
     }
     report.compilers.truncate(MAX_COMPILERS);
     // Those about GPUs must stay.
-    report.problems.sort_by_key(is_about_a_library);
+    report.problems.sort_by_key(|problem| is_about_a_library(&problem.code));
     report.problems.truncate(MAX_PROBLEMS - 1);
     let message = format!(
         "The report holds only the first {MAX_LIBRARIES} libraries, {MAX_COMPILERS} compilers and {MAX_PROBLEMS} problems"
     );
     let fix = "Give --search fewer environments";
     report.problems.push(problems::with_fix(Code::LibraryLimitReached, &message, fix));
-}
-
-/// The prefix is a rule of the report's format: it tells a server of any release that the problem hides no GPU.
-fn is_about_a_library(problem: &Problem) -> bool {
-    problem.code.as_str().starts_with("library_")
 }

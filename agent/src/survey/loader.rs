@@ -14,6 +14,7 @@ use super::file::HostFile;
 use super::trust::Trust;
 use crate::paths::{default_library_dirs, entries_named, file_name};
 
+/// How the files of the driver's libraries and of every `ReportedLibrary` begin.
 const GPU_LIBRARIES: [&str; 5] = ["libcu", "libnv", "libnccl", "libamdhip64", "libhiprtc"];
 
 /// Every file that could be a GPU library, in the order of a search.
@@ -113,4 +114,16 @@ fn class_and_machine(path: &Path) -> Option<[u8; 3]> {
     let mut header = [0; 20];
     file.read_exact(&mut header).ok()?;
     header.starts_with(b"\x7fELF").then_some([header[4], header[18], header[19]])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_search_keeps_the_files_of_every_reported_library() {
+        for name in ReportedLibrary::ALL.map(ReportedLibrary::file_name) {
+            assert!(GPU_LIBRARIES.iter().any(|start| name.starts_with(start)), "{name}");
+        }
+    }
 }

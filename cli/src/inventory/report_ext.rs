@@ -8,7 +8,7 @@ use gpufleet_compat::{CudaLevel, Device, DriverVersion, HostArch, Problem, Repor
 
 use super::parse::cells::MAX_COUNT;
 
-const MAX_DEVICES: usize = 256;
+const MAX_DEVICES: usize = Report::MAX_DEVICES;
 
 pub(super) trait ReportExt {
     /// Like GPUs without identifiers share an entry, and a GPU that is listed again counts once.

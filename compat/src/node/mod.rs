@@ -13,7 +13,7 @@ mod stack;
 
 pub use inventory::{Inventory, Node};
 pub use labels::{LabelKey, LabelValue, Labels};
-pub use problem::Problem;
+pub use problem::{Problem, is_about_a_library};
 pub use profile::Profile;
 pub use report::{Device, Driver, Host, Report};
 pub use selftest::{SelfTest, SelfTestStep};

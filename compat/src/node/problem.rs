@@ -62,8 +62,10 @@ impl Problem {
     }
 }
 
-/// Agents begin the code of every problem that leaves the GPUs alone with this.
-const LIBRARY_PREFIX: &str = "library_";
+/// The prefix is a rule of the report's format: it tells a server of any release that the problem hides no GPU.
+pub fn is_about_a_library(code: &Text) -> bool {
+    code.as_str().starts_with("library_")
+}
 
 fn known_code(code: &Text) -> Option<Code> {
     Code::parse(code.as_str()).filter(|code| code.subject() == Subject::Report)
@@ -73,7 +75,7 @@ fn known_code(code: &Text) -> Option<Code> {
 pub(super) fn severity_of_problem(code: &Text) -> Severity {
     match known_code(code).and_then(|code| code.severity().of_problem()) {
         Some(severity) => severity,
-        None if code.as_str().starts_with(LIBRARY_PREFIX) => Severity::Notice,
+        None if is_about_a_library(code) => Severity::Notice,
         None => Severity::Broken,
     }
 }
