@@ -50,6 +50,9 @@ pub struct NewToken {
     pub role: Role,
     /// What it is for, to tell it by in the list.
     pub name: Option<Text>,
+    /// With the role `read`: it may also add, replace and remove artifacts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub writes_artifacts: bool,
 }
 
 /// A token. The server keeps only a hash of its secret.
@@ -60,6 +63,9 @@ pub struct Token {
     pub id: i64,
     /// What it allows.
     pub role: Role,
+    /// Whether it may also add, replace and remove artifacts. Absent if it may not, or is an admin's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub writes_artifacts: bool,
     /// What it is for.
     pub name: Option<Text>,
     /// When it was created.

@@ -1,6 +1,7 @@
 //! The request and response types that only HTTP needs and, with the feature `client`, a typed client.
 
 mod access;
+mod artifacts;
 #[cfg(feature = "client")]
 mod client;
 mod history;
@@ -8,6 +9,7 @@ mod messages;
 mod sequence;
 
 pub use access::{Enrolment, NewToken, NodeKey, Role, Token, TokenList};
+pub use artifacts::{Artifact, ArtifactChange, ArtifactHistory, ArtifactImage, ArtifactPage, PlaceRequest};
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError, ClientSettings, ServerUrl};
 pub use history::{NodeChange, NodeHistory, PlanChange, PlanHistory};

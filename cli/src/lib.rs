@@ -4,6 +4,7 @@
 //! `inventory` files, and the small modules that do input and output.
 
 mod args;
+mod check_text;
 mod clock;
 mod commands;
 mod description;
@@ -15,6 +16,7 @@ mod nvcc;
 mod output;
 mod progress;
 mod registry;
+mod slurm;
 mod source;
 mod wording;
 

@@ -35,6 +35,18 @@ pub(crate) fn print_inventory(inventory: &Inventory) -> anyhow::Result<()> {
     print(&format!("{{{exported_at}\"nodes\": [\n{nodes}\n]}}\n"))
 }
 
+/// Says how to get the next page of a history, if there is one.
+pub(crate) fn note_older_changes(cursor: Option<&str>) {
+    if let Some(cursor) = cursor {
+        note(format!("there are older changes: --cursor {cursor}"));
+    }
+}
+
+/// Text that is printable already, on standard error.
+pub(crate) fn explain(text: &str) {
+    std::io::stderr().write_all(text.as_bytes()).ok();
+}
+
 /// One line on standard error.
 pub(crate) fn note(message: impl Display) {
     writeln!(std::io::stderr(), "gpufleet: {}", printable(message)).ok();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, bail};
-use gpufleet_api::Client;
+use gpufleet_api::{ArtifactPage, Client};
 use gpufleet_compat::internal::selected_label_keys;
 use gpufleet_compat::{
     Check, CheckQuery, CheckRequest, Fleet, Inventory, LabelKey, Libraries, LibraryQuery, Node, NodeFilter,
@@ -122,6 +122,20 @@ pub(crate) fn selected_labels(selector: Option<&Selector>, change: Option<&WhatI
     let selectors =
         selector.into_iter().chain(change.and_then(|change| change.drop.as_ref())).chain(of_drivers);
     selectors.flat_map(selected_label_keys).cloned().collect()
+}
+
+pub(crate) fn all_artifacts(client: &Client) -> anyhow::Result<ArtifactPage> {
+    let mut all = ArtifactPage::default();
+    let mut cursor = None;
+    loop {
+        let page = client.artifacts(cursor.as_ref())?;
+        all.items.extend(page.items);
+        // A cursor that does not advance would never end.
+        if page.next <= cursor {
+            return Ok(all);
+        }
+        cursor = page.next;
+    }
 }
 
 fn nodes_of_server(client: &Client, mut filter: NodeFilter) -> anyhow::Result<Inventory> {

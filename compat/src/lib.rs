@@ -36,12 +36,15 @@ mod what_if;
 mod check;
 mod plan;
 
+mod artifact;
 mod format;
+mod placement;
 mod views;
 
 #[doc(hidden)]
 pub mod internal;
 
+pub use artifact::{ArtifactImpact, ArtifactOptions, Impact, NodeCounts};
 pub use check::{
     Acceptance, Binary, BuiltImage, Cause, Check, CheckError, CheckQuery, CheckRequest, CheckResult,
     CheckedImage, CompatNote, Compression, ContainerImage, Fatbin, FatbinRole, ImageLibcuda, ImageLibrary,
@@ -62,12 +65,13 @@ pub use node::{
     Compiler, Device, Driver, Host, Inventory, LabelKey, LabelValue, Labels, Library, LibraryCopy, Node,
     Problem, Profile, Report, SelfTest, SelfTestStep, Stack,
 };
+pub use placement::{PlaceFormat, PlaceOptions, Placement};
 pub use plan::{
     Advice, Bar, Build, BuildOutline, Chart, Coverage, Fit, Group, HostCompilers, Limit, Outline, Plan,
     PlanQuery, PtxChoice, ToolkitRange,
 };
 pub use toolchain::Features;
-pub use value::{HostArch, JsonError, NodeId, ParseError, Period, Text, Timestamp, from_json};
+pub use value::{ArtifactName, HostArch, JsonError, NodeId, ParseError, Period, Text, Timestamp, from_json};
 pub use views::{
     CapabilityCount, DriverCount, Found, Matrix, MatrixColumn, MatrixRow, Overview, ProblemGroup, Problems,
     Summary,

@@ -69,6 +69,10 @@ need_slurm() {
   done
 }
 
+need_kubernetes() {
+  provide kubernetes from_conda_forge kubernetes-client=1.34.3 kubernetes-server=1.34.3 etcd=3.4.16
+}
+
 # Exports CHROMIUM, and provides the Python that drives it.
 need_browser() {
   [ -n "${CHROMIUM:-}" ] || command -v chromium-browser >/dev/null || need chromium "chromium fonts-dejavu-core" chromium

@@ -10,5 +10,7 @@ pub(crate) struct CredentialId(pub(crate) i64);
 #[derive(Clone)]
 pub(crate) enum Caller {
     Token(Role),
+    /// A token of the role `read` that may also write artifacts.
+    Pipeline,
     Node(NodeId, CredentialId),
 }

@@ -1,6 +1,6 @@
 //! The gpufleet server: it keeps the fleet's inventory in Postgres and answers build pipelines.
 //!
-//! Each layer imports only from those after it: `serve`, `http`, `jobs`, `database`, `snapshot`, `store`.
+//! Each layer imports only from those after it: `serve`, `http`, `jobs`, `verdicts`, `database`, `snapshot`, `store`.
 
 mod args;
 mod caller;
@@ -12,6 +12,7 @@ mod secret;
 mod serve;
 mod snapshot;
 mod store;
+mod verdicts;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -15,6 +15,7 @@ use crate::jobs::{self, RetirementPolicy, WriteQueues};
 use crate::private_postgres::PrivatePostgres;
 use crate::snapshot::{Follower, Snapshot};
 use crate::store::Store;
+use crate::verdicts::{self, Verdicts};
 
 /// How long requests in flight get to finish.
 const GRACE: Duration = Duration::from_secs(10);
@@ -65,6 +66,8 @@ pub(crate) async fn run(args: ServerArgs) -> anyhow::Result<()> {
     let mut background = JoinSet::new();
     let queues = WriteQueues::start(&database, &mut background);
     start_jobs(&database, &args, &mut background);
+    let verdicts = Arc::new(Verdicts::new(Arc::clone(database.snapshot())));
+    background.spawn(verdicts::keep_judging(database.clone(), Arc::clone(&verdicts)));
     if let Some(tls) = tls.clone() {
         background.spawn(tls.keep_reloading());
     }
@@ -74,7 +77,7 @@ pub(crate) async fn run(args: ServerArgs) -> anyhow::Result<()> {
     tracing::info!("listening on {scheme}://{address}");
 
     let doubts = Doubts { max_stale: args.max_stale, after_restore: args.restore_warning };
-    let app = App::new(database.clone(), queues, authenticator, doubts);
+    let app = App::new(database.clone(), queues, verdicts, authenticator, doubts);
     let router = http::router(app, args.log_requests);
     let handle = Handle::new();
     let server = tokio::spawn(http::serve(listener, tls, router, handle.clone()));

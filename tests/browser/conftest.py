@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from fleets import ADMIN, Server, many, read
+from fleets import ADMIN, Server, many, read, ship
 from playwright.sync_api import expect, sync_playwright
 
 # A debug build on a busy machine is slow, and no test here is about speed.
@@ -57,6 +57,15 @@ def empty(start_shared_server):
 @pytest.fixture(scope="session")
 def twelve(start_shared_server):
     return Server(start_shared_server()).holding(read("examples/fleet.json"))
+
+
+@pytest.fixture(scope="session")
+def shipped(start_shared_server):
+    server = Server(start_shared_server()).holding(read("examples/fleet.json"))
+    ship(server, "everywhere", "sm_70 sm_80 sm_90", "12.2")
+    ship(server, "cuda13", "sm_75 sm_80 sm_90", "13.0")
+    ship(server, "hopper-only", "sm_90", "12.8", "?selector=gpu.capability%3D9.0")
+    return server
 
 
 @pytest.fixture(scope="session")

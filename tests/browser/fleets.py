@@ -30,6 +30,10 @@ def many(count):
     return {"nodes": [node(number) for number in range(count)]}
 
 
+def ship(server, name, targets, toolkit, query=""):
+    server.call("PUT", f"/artifacts/{name}{query}", {"targets": targets, "toolkit": toolkit})
+
+
 @dataclass
 class Server:
     url: str

@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import DOCKER, run
+from processes import run
+from support import DOCKER
 
 
 def pytest_addoption(parser):

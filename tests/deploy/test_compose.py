@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from support import CLUSTER_TOOLS, DOCKER, REPOSITORY, run
+from processes import run
+from support import DOCKER, REPOSITORY, TOOLS
 
-COMPOSE = CLUSTER_TOOLS / "docker-compose"
+COMPOSE = TOOLS / "compose/bin/docker-compose"
 SECRETS = {"POSTGRES_PASSWORD": "p@ss/word", "GPUFLEET_ADMIN_TOKEN": "token"}
 
 

@@ -6,23 +6,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import (
-    ADMIN,
-    DOCKER,
-    DRIVER,
-    REPOSITORY,
-    TOOLS,
-    VERSION,
-    background,
-    codes,
-    eventually,
-    fake_driver,
-    free_port,
-    get,
-    kustomize,
-    run,
-    write,
-)
+from processes import background, eventually, free_port, run
+from support import ADMIN, DOCKER, DRIVER, REPOSITORY, TOOLS, VERSION, codes, fake_driver, get, kustomize, write
 
 PASSWORD = "p@ss/word"
 

@@ -1,10 +1,11 @@
 """The manifests, on a real API server and controllers. There is no kubelet, so pods are made but not started."""
 
 import json
-import signal
 
 import pytest
-from support import CLUSTER_TOOLS, DOCKER, background, eventually, free_port, kustomize, run
+from control_plane import control_plane
+from processes import background, eventually, run
+from support import CLUSTER_TOOLS, DOCKER, kustomize
 
 NODES = {
     "cpu": {},
@@ -19,36 +20,7 @@ TAINTS = [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}, {"key": "dedicated"
 
 @pytest.fixture(scope="module")
 def kubectl(folder):
-    store = f"http://127.0.0.1:{free_port()}"
-    peer = f"http://127.0.0.1:{free_port()}"
-    port = free_port()
-    key = folder / "key.pem"
-    config = folder / "kubeconfig"
-    run("openssl", "genrsa", "-out", key, "2048")
-    (folder / "tokens.csv").write_text("token,admin,1,system:masters\n")
-
-    def call(*words, **options):
-        flags = ["--kubeconfig", config, "--cache-dir", folder / "cache", "--namespace", "gpufleet"]
-        return run(CLUSTER_TOOLS / "kubectl", *flags, *words, **options)
-
-    call("config", "set-cluster", "test", f"--server=https://127.0.0.1:{port}", "--insecure-skip-tls-verify")
-    call("config", "set-credentials", "test", "--token=token")
-    call("config", "set-context", "test", "--cluster=test", "--user=test")
-    call("config", "use-context", "test")
-    etcd = [f"--data-dir={folder}/etcd", f"--listen-client-urls={store}", f"--advertise-client-urls={store}"]
-    etcd += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}", f"--initial-cluster=default={peer}"]
-    api = [f"--etcd-servers={store}", "--bind-address=127.0.0.1", f"--secure-port={port}", f"--cert-dir={folder}"]
-    api += ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--allow-privileged"]
-    api += [f"--token-auth-file={folder}/tokens.csv", "--service-cluster-ip-range=10.0.0.0/24"]
-    api += [f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"]
-    api += ["--service-account-issuer=test"]
-    controllers = [f"--kubeconfig={config}", "--secure-port=0", "--leader-elect=false"]
-    controllers += ["--controllers=daemonset,deployment,replicaset,statefulset,serviceaccount,podgc"]
-    with (
-        background(CLUSTER_TOOLS / "etcd", *etcd),
-        background(CLUSTER_TOOLS / "kube-apiserver", *api, stop=signal.SIGKILL),
-    ):
-        eventually(lambda: call("get", "--raw", "/readyz"))
+    with control_plane(CLUSTER_TOOLS, folder, "gpufleet") as (call, config):
         objects = [
             {
                 "apiVersion": "node.k8s.io/v1",
@@ -61,6 +33,8 @@ def kubectl(folder):
             metadata = {"name": name, "labels": {"kubernetes.io/os": "linux"} | labels}
             objects.append({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": TAINTS}})
         call("create", "-f", "-", stdin="\n".join(map(json.dumps, objects)))
+        controllers = [f"--kubeconfig={config}", "--secure-port=0", "--leader-elect=false"]
+        controllers += ["--controllers=daemonset,deployment,replicaset,statefulset,serviceaccount,podgc"]
         with background(CLUSTER_TOOLS / "kube-controller-manager", *controllers):
             yield call
 

@@ -7,21 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import (
-    ADMIN,
-    DIST,
-    PROGRAMS,
-    REPOSITORY,
-    TOOLS,
-    VERSION,
-    background,
-    codes,
-    deb,
-    eventually,
-    fake_driver,
-    run,
-    write,
-)
+from processes import background, eventually, run
+from support import ADMIN, DIST, PROGRAMS, REPOSITORY, TOOLS, VERSION, codes, deb, fake_driver, write
 
 AGENT = "gpufleet-agent.service"
 SERVER = "gpufleet-server.service"

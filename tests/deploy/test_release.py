@@ -6,21 +6,8 @@ import re
 import shutil
 
 import pytest
-from support import (
-    DIST,
-    DOCKER,
-    PACKAGING,
-    PROGRAMS,
-    REPOSITORY,
-    TOOLS,
-    VERSION,
-    background,
-    deb,
-    eventually,
-    free_port,
-    get,
-    run,
-)
+from processes import background, eventually, free_port, run
+from support import DIST, DOCKER, PACKAGING, PROGRAMS, REPOSITORY, TOOLS, VERSION, deb, get
 
 OLD_ROOT = TOOLS / "old-glibc/x86_64-conda-linux-gnu/sysroot"
 

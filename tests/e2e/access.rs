@@ -37,11 +37,14 @@ fn every_route_allows_exactly_its_roles() {
     let read = token("read");
     let enrol = token("enrol");
     let admin = token("admin");
+    let pipeline = server.send("POST", "/tokens", &json!({"role": "read", "writes_artifacts": true})).json();
     let other_key = server.enrol("other");
     let mut expected = BTreeMap::from([
         ("GET /healthz", "anyone"),
         ("GET /readyz", "anyone"),
         ("POST /enrol", "enrol admin"),
+        ("PUT /artifacts/example", "pipeline admin"),
+        ("DELETE /artifacts/example", "pipeline admin"),
         ("PUT /nodes/hopper-01", "own admin"),
         ("POST /nodes/hopper-01/heartbeat", "own admin"),
     ]);
@@ -56,6 +59,11 @@ fn every_route_allows_exactly_its_roles() {
     ];
     expected.extend(for_admins.map(|route| (route, "admin")));
     let for_readers = [
+        "GET /artifacts",
+        "GET /artifacts/example",
+        "GET /artifacts/example/history",
+        "POST /fleet/impact",
+        "POST /fleet/place",
         "GET /compat/cuda/12.8",
         "GET /compat/llvm/20",
         "GET /compat/ptx/8.7",
@@ -74,7 +82,7 @@ fn every_route_allows_exactly_its_roles() {
         "GET /nodes/hopper-01",
         "GET /nodes/hopper-01/history",
     ];
-    expected.extend(for_readers.map(|route| (route, "read admin")));
+    expected.extend(for_readers.map(|route| (route, "read pipeline admin")));
 
     let document = server.get("/openapi.json").json();
     for (method, path, operation) in crate::openapi::operations(&document) {
@@ -83,6 +91,7 @@ fn every_route_allows_exactly_its_roles() {
             [("", "none"), ("s3cre", "wrong"), ("gpufleet_admin_0", "made-up"), (&*revoked, "revoked")];
         let known = [
             (&*read, "read"),
+            (pipeline["token"].as_str().unwrap(), "pipeline"),
             (&*enrol, "enrol"),
             (&*other_key, "other"),
             (&*own, "own"),

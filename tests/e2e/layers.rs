@@ -158,7 +158,7 @@ fn the_engines_layers_import_downwards() {
         &["finding"],
         &["libraries", "scope", "what_if"],
         &["plan", "check"],
-        &["format", "views"],
+        &["artifact", "format", "placement", "views"],
         &["internal"],
     ];
     let height = |name: &str| {

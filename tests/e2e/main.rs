@@ -4,6 +4,7 @@
 
 mod access;
 mod agent;
+mod artifacts;
 mod bad_input;
 mod check;
 mod claims;
@@ -26,6 +27,7 @@ mod newer_server;
 mod nodes;
 mod openapi;
 mod pci_ids;
+mod place;
 mod postgres;
 mod prune;
 mod release;

@@ -96,6 +96,9 @@ fn the_served_document_is_the_committed_one_and_its_examples_work() {
     server.import(&body_of(&document["paths"]["/nodes/import"]["post"]));
     for (method, path, operation) in operations(&document) {
         server.put("hopper-01", &body_of(&document["paths"]["/nodes/{id}"]["put"]));
+        server
+            .send("PUT", "/artifacts/example", &body_of(&document["paths"]["/artifacts/{name}"]["put"]))
+            .json();
         let reply = server.send(&method, &path, &body_of(operation));
         let is_documented = operation["responses"].get(reply.status.to_string()).is_some();
         assert!(reply.status < 300 && is_documented, "{method} {path}: {}", reply.text);

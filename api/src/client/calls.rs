@@ -2,8 +2,8 @@
 
 use gpufleet_compat::internal::ServedNode;
 use gpufleet_compat::{
-    Check, CheckQuery, CheckRequest, Inventory, Libraries, LibraryQuery, Node, NodeFilter, NodeId, Plan,
-    PlanQuery, Problems, Report, Selector, Text, WhatIf,
+    ArtifactName, Check, CheckQuery, CheckRequest, Impact, Inventory, LabelKey, Libraries, LibraryQuery,
+    Node, NodeFilter, NodeId, Placement, Plan, PlanQuery, Problems, Report, Selector, Text, WhatIf,
 };
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::error::ClientError;
 use super::transport::Client;
 use crate::access::{Enrolment, NewToken, NodeKey, Token, TokenList};
+use crate::artifacts::{Artifact, ArtifactHistory, ArtifactPage, PlaceRequest};
 use crate::history::{NodeHistory, PlanHistory};
 use crate::messages::{Heartbeat, Imported, LabelPatch, NodePage, Prune, Pruned, Receipt};
 use crate::sequence::Sequence;
@@ -146,5 +147,53 @@ impl Client {
     /// Whether what `subject` describes will load on the stored fleet.
     pub fn check(&self, query: &CheckQuery, subject: &CheckRequest) -> Result<Check, ClientError> {
         self.call(Method::POST, &["fleet", "check"], |request| request.query(query).json(subject))
+    }
+
+    /// Stores what `subject` describes, or replaces the artifact of that name, and checks it.
+    pub fn add_artifact(
+        &self,
+        name: &ArtifactName,
+        query: &CheckQuery,
+        subject: &CheckRequest,
+    ) -> Result<Artifact, ClientError> {
+        self.call(Method::PUT, &["artifacts", name.as_str()], |request| request.query(query).json(subject))
+    }
+
+    /// One page of artifacts, without their checks.
+    pub fn artifacts(&self, cursor: Option<&ArtifactName>) -> Result<ArtifactPage, ClientError> {
+        self.call(Method::GET, &["artifacts"], |request| {
+            request.query(&[("cursor", cursor)]).query(&[("limit", 1000)])
+        })
+    }
+
+    /// One artifact with its check, which counts the nodes of each value of the label `by`.
+    pub fn artifact(&self, name: &ArtifactName, by: Option<&LabelKey>) -> Result<Artifact, ClientError> {
+        self.call(Method::GET, &["artifacts", name.as_str()], |request| request.query(&[("by", by)]))
+    }
+
+    /// Removes an artifact. Its history stays.
+    pub fn remove_artifact(&self, name: &ArtifactName) -> Result<(), ClientError> {
+        self.call(Method::DELETE, &["artifacts", name.as_str()], |request| request)
+    }
+
+    /// One page of an artifact's changes, newest first.
+    pub fn artifact_history(
+        &self,
+        name: &ArtifactName,
+        cursor: Option<&str>,
+    ) -> Result<ArtifactHistory, ClientError> {
+        self.call(Method::GET, &["artifacts", name.as_str(), "history"], |request| {
+            request.query(&[("cursor", cursor)])
+        })
+    }
+
+    /// What a change of the fleet would do to the artifacts.
+    pub fn impact(&self, change: &WhatIf) -> Result<Impact, ClientError> {
+        self.call(Method::POST, &["fleet", "impact"], |request| request.json(change))
+    }
+
+    /// The nodes that a job may run on, in a scheduler's form.
+    pub fn place(&self, query: &CheckQuery, subject: &PlaceRequest) -> Result<Placement, ClientError> {
+        self.call(Method::POST, &["fleet", "place"], |request| request.query(query).json(subject))
     }
 }

@@ -1,4 +1,4 @@
-//! The built files, environments and images that `check` and `inspect` read.
+//! The built files, environments and images that commands read.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

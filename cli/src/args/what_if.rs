@@ -1,4 +1,4 @@
-//! The flags that imagine another fleet, for `targets` and `check`.
+//! The flags that imagine another fleet, for `targets`, `check` and `impact`.
 
 use std::path::PathBuf;
 

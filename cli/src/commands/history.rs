@@ -42,9 +42,7 @@ pub(super) fn run(args: &HistoryArgs, source: &FleetSource) -> anyhow::Result<()
 
 fn print_page(text: &str, next_cursor: Option<&str>) -> anyhow::Result<()> {
     output::print(text)?;
-    if let Some(cursor) = next_cursor {
-        output::note(format!("there are older changes: --cursor {cursor}"));
-    }
+    output::note_older_changes(next_cursor);
     Ok(())
 }
 

@@ -1,13 +1,16 @@
 //! The commands. Each has a module with its arguments and its output, and none imports another.
 
+mod artifacts;
 mod check;
 mod export;
 mod history;
+mod impact;
 mod import;
 mod inspect;
 mod libraries;
 mod manual;
 mod nodes;
+mod place;
 mod problems;
 mod tables;
 mod targets;
@@ -25,7 +28,7 @@ use crate::exit::ExitStatus;
 #[command(
     name = "gpufleet",
     version,
-    after_help = "Exit status: 0 yes; 1 the plan is not complete or differs from the lock file, or the check fails; 2 anything else."
+    after_help = "Exit status: 0 yes; 1 the plan is not complete or differs from the lock file, the check fails, an artifact would newly fail, or no node passes; 2 anything else."
 )]
 struct GpufleetArgs {
     #[command(subcommand)]
@@ -40,6 +43,12 @@ enum GpufleetCommand {
     Targets(Box<targets::TargetsArgs>),
     /// Say on which nodes an environment, an image, built files or a build not yet made will run
     Check(Box<check::CheckArgs>),
+    /// Print the nodes that a job can run on, for Slurm or Kubernetes
+    Place(Box<place::PlaceArgs>),
+    /// Store what was shipped, so that the server checks it again whenever the fleet changes
+    Artifacts(Box<artifacts::ArtifactsArgs>),
+    /// Say which stored artifacts a change of the fleet would break or mend
+    Impact(impact::ImpactArgs),
     /// Print the GPU code that built files hold, and the bytes spent on each target
     Inspect(inspect::InspectArgs),
     /// List the newest library versions that are safe to build against, and the safe CUDA version
@@ -77,12 +86,16 @@ pub(crate) fn run() -> anyhow::Result<ExitStatus> {
     source.reading.is_shared = match &command {
         GpufleetCommand::Targets(args) => args.what_if.adds_nodes(),
         GpufleetCommand::Check(args) => args.what_if.adds_nodes(),
+        GpufleetCommand::Impact(args) => args.what_if.adds_nodes(),
         _ => false,
     };
     let fleet = || source.open(&matches);
     match command {
         GpufleetCommand::Targets(args) => return targets::run(&args, &source.reading, &fleet()?),
         GpufleetCommand::Check(args) => return check::run(&args, &source, fleet),
+        GpufleetCommand::Place(args) => return place::run(&args, &source, &fleet()?),
+        GpufleetCommand::Artifacts(args) => return artifacts::run(&args, &source, &fleet()?),
+        GpufleetCommand::Impact(args) => return impact::run(&args, &source.reading, &fleet()?),
         GpufleetCommand::Tables(args) => return tables::run(&args),
         GpufleetCommand::Problems(args) => return problems::run(&args, &fleet()?),
         GpufleetCommand::Libraries(args) => libraries::run(args, &fleet()?)?,

@@ -1,6 +1,6 @@
 //! `gpufleet token`: creates, lists and revokes the server's tokens.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use gpufleet_api::{Client, NewToken, Role};
 use gpufleet_compat::Text;
 
@@ -27,6 +27,9 @@ enum TokenCommand {
         /// read, for pipelines; enrol, for agents; or admin
         #[arg(long)]
         role: Role,
+        /// With the role read: also allow it to add, replace and remove artifacts
+        #[arg(long)]
+        write_artifacts: bool,
         /// What it is for, to tell it by in the list
         #[arg(long)]
         name: Option<Text>,
@@ -47,17 +50,21 @@ pub(super) fn run(args: TokenArgs, source: &FleetSource, has_token: bool) -> any
         _ => client.clone(),
     };
     match args.command {
-        TokenCommand::Create { role, name } => create(&client, role, name, args.json),
+        TokenCommand::Create { role, write_artifacts, name } => {
+            ensure!(!write_artifacts || role == Role::Read, "--write-artifacts goes only with --role read");
+            let mut request = NewToken::default();
+            request.role = role;
+            request.writes_artifacts = write_artifacts;
+            request.name = name;
+            create(&client, &request, args.json)
+        }
         TokenCommand::List => list(&client, args.json),
         TokenCommand::Revoke { id } => Ok(client.revoke_token(id)?),
     }
 }
 
-fn create(client: &Client, role: Role, name: Option<Text>, json: bool) -> anyhow::Result<()> {
-    let mut request = NewToken::default();
-    request.role = role;
-    request.name = name;
-    let created = client.create_token(&request)?;
+fn create(client: &Client, request: &NewToken, json: bool) -> anyhow::Result<()> {
+    let created = client.create_token(request)?;
     if json {
         return output::print_json(&created);
     }
@@ -73,7 +80,7 @@ fn list(client: &Client, json: bool) -> anyhow::Result<()> {
     let rows = tokens.items.into_iter().map(|token| {
         [
             token.id.to_string(),
-            token.role.as_str().to_owned(),
+            token.role.as_str().to_owned() + if token.writes_artifacts { "+artifacts" } else { "" },
             token.created_at.to_string(),
             or_blank(token.revoked_at),
             or_blank(token.name),

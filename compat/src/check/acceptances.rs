@@ -21,6 +21,10 @@ impl<'a> PolicyUse<'a> {
         }
     }
 
+    pub(super) fn accepts_nothing(&self) -> bool {
+        self.policy.accept.is_empty()
+    }
+
     /// The reason of the first entry that accepts a finding.
     pub(super) fn accept(
         &mut self,

@@ -117,6 +117,12 @@ pub struct Cause {
 }
 
 impl Cause {
+    /// Whether it fails or is unknown, and is not accepted.
+    #[doc(hidden)]
+    pub fn is_open(&self) -> bool {
+        !self.passes || (self.verdict >= Verdict::Unknown && self.accepted.is_none())
+    }
+
     /// The word for `verdict`, also if only a newer server knows it.
     #[doc(hidden)]
     pub fn verdict_word(&self) -> String {

@@ -15,7 +15,7 @@ use super::hosts::BuiltHosts;
 use super::judge::judge;
 use super::judgement::Judgement;
 use super::prebuilt::for_prebuilt;
-use super::results::BinaryResults;
+use super::results::{BinaryResults, Detail};
 use super::state::{CheckState, wrong_host_arch};
 use super::{Binary, Loading, NotJudged, UnusedTarget, Verdict};
 use crate::code::Code;
@@ -161,7 +161,7 @@ impl<'a, 's> FileChecker<'a, 's> {
                 format!("{} is for none of the nodes, by its GPU vendor or host architecture", binary.name);
             self.state.warnings.add(Note::new(Code::BinaryUnchecked, message), []);
         }
-        if knows_every_gpu && may_be_own(file) {
+        if knows_every_gpu && may_be_own(file) && self.state.results.detail == Detail::Everything {
             self.list_unused(binary, judged_devices);
         }
         self.state.results.add(subject, results);
@@ -191,7 +191,11 @@ impl<'a, 's> FileChecker<'a, 's> {
                 CheckedDevice::new(device.capability.clone(), device.driver.clone(), Features::Baseline);
             let device = if may_be_own(file) { device } else { &plain };
             let judgement = judge(file.binary, file.loading(), device);
-            if subject_of(file).is_own {
+            // The search for a fix is most of a failure's cost. A policy may accept the code that it gives.
+            let results = &self.state.results;
+            if subject_of(file).is_own
+                || (results.detail == Detail::Outcomes && results.policy.accepts_nothing())
+            {
                 judgement
             } else {
                 for_prebuilt(judgement, file, device, may_be_own(file))

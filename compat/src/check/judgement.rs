@@ -61,6 +61,11 @@ impl Judgement {
         Self { summary: Some(summary.into()), ..self }
     }
 
+    /// All that decides whether it passes.
+    pub(super) fn without_words(&self) -> Self {
+        Self { accepted: self.accepted.clone(), ..Self::new(self.verdict, "", None) }
+    }
+
     /// What a policy knows it by.
     pub(super) fn code_or_verdict(&self) -> String {
         self.code.map_or_else(|| self.verdict.to_string(), |code| code.to_string())

@@ -18,6 +18,7 @@ mod hosts;
 mod installed;
 mod judge;
 mod judgement;
+mod kind_verdicts;
 mod libraries;
 mod package;
 mod package_checks;
@@ -31,6 +32,7 @@ mod served;
 mod soname;
 mod spelling;
 mod state;
+mod subjects;
 
 pub use self::answer::{Cause, Check, CheckResult, NotJudged, PackageResult, Pool, UnusedTarget, Verdict};
 pub use self::binary::{Binary, BuiltImage, CompatNote, Compression, Fatbin, FatbinRole, without_code};
@@ -38,7 +40,9 @@ pub use self::container::{
     CheckedImage, ContainerImage, ImageLibcuda, ImageLibrary, ImagePlatform, LibcudaRoute,
     is_requirement_variable,
 };
+pub(crate) use self::kind_verdicts::{KindChecker, KindVerdict};
 pub use self::package::{Package, UnreadFile};
 pub use self::paths::{file_name, folder_of, is_in_toolkit_folder, normalized_path};
 pub use self::policy::{Acceptance, Loading, Part, Policy};
+pub use self::pools::Outcome;
 pub use self::request::{CheckError, CheckQuery, CheckRequest, Preset};

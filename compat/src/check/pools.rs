@@ -9,6 +9,19 @@ use crate::fleet::{NodeGroupId, NodeGroups};
 
 const MAX_POOLS: usize = 1000;
 
+/// How a node fares in a check.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// Every result passes, and none is unknown.
+    Runs,
+    /// Some result does not pass.
+    Fails,
+    /// Nothing fails, but some result is unknown.
+    Unknown,
+    /// Nothing is for its GPUs.
+    NotServed,
+}
+
 /// Each group that took part is in one of these.
 #[derive(Default)]
 pub(super) struct GroupOutcomes {
@@ -16,6 +29,18 @@ pub(super) struct GroupOutcomes {
     pub(super) fails: NodeGroups,
     pub(super) unknown: NodeGroups,
     pub(super) not_served: NodeGroups,
+}
+
+impl GroupOutcomes {
+    pub(super) fn of(&self, group: NodeGroupId) -> Option<Outcome> {
+        let all = [
+            (&self.runs, Outcome::Runs),
+            (&self.fails, Outcome::Fails),
+            (&self.unknown, Outcome::Unknown),
+            (&self.not_served, Outcome::NotServed),
+        ];
+        all.into_iter().find(|(groups, _)| groups.contains(&group)).map(|(_, outcome)| outcome)
+    }
 }
 
 pub(super) fn pools(

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Binary, ContainerImage, Package, Policy, UnreadFile};
-use crate::fleet::Selector;
+use crate::fleet::{NodeScope, Selector};
 use crate::gpu::{LibraryVersion, Toolkit, Vendor};
 use crate::node::LabelKey;
 use crate::scope::{Question, Scope};
@@ -49,6 +49,10 @@ pub struct CheckQuery {
 }
 
 impl CheckQuery {
+    pub(crate) fn node_scope(&self) -> NodeScope<'_> {
+        NodeScope { selector: self.selector.as_ref(), seen_within: self.seen_within }
+    }
+
     pub(super) fn scope(&self) -> Scope<'_> {
         Scope {
             question: Question::Check,
@@ -108,7 +112,7 @@ pub struct CheckRequest {
 /// A request that cannot be what was meant.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct CheckError(pub(super) String);
+pub struct CheckError(pub(crate) String);
 
 impl CheckRequest {
     const MAX_BINARIES: usize = 100_000;

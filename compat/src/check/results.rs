@@ -15,10 +15,29 @@ use crate::gpu::GpuCapability;
 #[derive(Default)]
 pub(super) struct BinaryResults(BTreeMap<(Reverse<Verdict>, Option<GpuCapability>, Judgement), NodeGroups>);
 
+fn joined(found: &[Judgement]) -> Option<Judgement> {
+    found.split_first().map(|(first, others)| first.and(others))
+}
+
 impl BinaryResults {
+    fn add(&mut self, judgement: Option<Judgement>, device: Option<&GpuCapability>, group: NodeGroupId) {
+        if let Some(judgement) = judgement {
+            self.0.entry((Reverse(judgement.verdict), device.cloned(), judgement)).or_default().insert(group);
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+}
+
+/// How much of a check's answer is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    /// Only how each group of nodes fares.
+    Outcomes,
+    Causes,
+    Everything,
 }
 
 pub(super) struct Conclusion {
@@ -38,6 +57,7 @@ impl Conclusion {
 
 pub(super) struct Results<'a> {
     census: &'a Census<'a>,
+    pub(super) detail: Detail,
     pub(super) policy: PolicyUse<'a>,
     pub(super) causes: Causes<'a>,
     results: Vec<CheckResult>,
@@ -45,19 +65,25 @@ pub(super) struct Results<'a> {
     pub(super) refused: NodeGroups,
     /// Those with a result that is unknown, and is not accepted.
     pub(super) doubted: NodeGroups,
+    /// Those with any other result.
+    pub(super) decided: NodeGroups,
+    failure_count: usize,
     /// Most binaries of a build fare alike on the same nodes.
     node_sets: HashMap<NodeGroups, NodeSet>,
 }
 
 impl<'a> Results<'a> {
-    pub(super) fn new(census: &'a Census, policy: PolicyUse<'a>, is_strict: bool) -> Self {
+    pub(super) fn new(census: &'a Census, policy: PolicyUse<'a>, is_strict: bool, detail: Detail) -> Self {
         Self {
             census,
+            detail,
             policy,
             causes: Causes::new(if is_strict { Verdict::Compatible } else { Verdict::Unknown }),
             results: Vec::new(),
             refused: NodeGroups::new(),
             doubted: NodeGroups::new(),
+            decided: NodeGroups::new(),
+            failure_count: 0,
             node_sets: HashMap::new(),
         }
     }
@@ -77,7 +103,9 @@ impl<'a> Results<'a> {
                 judgement.accepted =
                     self.policy.accept(subject.package, subject.name.as_str(), &code, device);
             }
-            self.causes.add(subject, judgement, device, group);
+            if self.detail != Detail::Outcomes {
+                self.causes.add(subject, judgement, device, group);
+            }
         }
         // What is accepted must not hide what is not.
         let is_open = |judgement: &Judgement| {
@@ -87,23 +115,29 @@ impl<'a> Results<'a> {
         if found.iter().any(is_open) {
             found.retain(|judgement| judgement.accepted.is_none());
         }
-        if let Some((first, others)) = found.split_first() {
-            let judgement = first.and(others);
-            results
-                .0
-                .entry((Reverse(judgement.verdict), device.cloned(), judgement))
-                .or_default()
-                .insert(group);
+        if self.detail != Detail::Everything {
+            // Joining the messages of several is work for nothing, and nearly all come alone.
+            let judgement = if let [only] = &found[..] { Some(only.without_words()) } else { joined(&found) };
+            results.add(judgement, None, group);
+        } else {
+            results.add(joined(&found), device, group);
         }
     }
 
     pub(super) fn add(&mut self, subject: Subject<'_>, results: BinaryResults) {
         for ((_, capability, judgement), groups) in results.0 {
             let passes = self.causes.passes(&judgement);
+            let is_doubt = judgement.verdict == Verdict::Unknown && judgement.accepted.is_none();
             if !passes {
+                self.failure_count += 1;
                 self.refused.extend(&groups);
-            } else if judgement.verdict == Verdict::Unknown && judgement.accepted.is_none() {
+            } else if is_doubt {
                 self.doubted.extend(&groups);
+            } else {
+                self.decided.extend(&groups);
+            }
+            if self.detail != Detail::Everything {
+                continue;
             }
             let nodes = self.node_sets.entry(groups).or_insert_with_key(|groups| self.census.nodes(groups));
             let fix = WordedFix::from(judgement.fixes.phrase());
@@ -130,7 +164,7 @@ impl<'a> Results<'a> {
     }
 
     pub(super) fn failure_count(&self) -> usize {
-        self.results.iter().filter(|result| !result.passes).count()
+        self.failure_count
     }
 
     pub(super) fn conclusion(&self, node_count: u64) -> Conclusion {

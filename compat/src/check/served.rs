@@ -30,6 +30,11 @@ impl<'a> ServedVendors<'a> {
         self.frameworks.first().filter(|_| is_for_one).map(built_for)
     }
 
+    /// Whether the check fails unless some node has this vendor's GPUs.
+    pub(super) fn requires(&self, vendor: Vendor) -> bool {
+        self.installed().any(|(_, own)| *own == vendor)
+    }
+
     /// Of an installed framework that is for none of the chosen nodes.
     pub(super) fn why_none(&self, has_nodes: impl Fn(Vendor) -> bool) -> Option<String> {
         self.installed().find(|(_, vendor)| !has_nodes(*vendor)).map(built_for)

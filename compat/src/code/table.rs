@@ -167,6 +167,9 @@ codes! {
         BinaryUnchecked = "binary_unchecked", Notice;
         VendorUnchecked = "vendor_unchecked", Notice;
         LibraryUnchecked = "library_unchecked", Notice;
+        ClusterUnknown = "cluster_unknown", Notice;
+        NodeUnlisted = "node_unlisted", Notice;
+        PlacedByName = "placed_by_name", Notice;
         PlanIncomplete = "plan_incomplete", Error;
         SeveralBuilds = "several_builds", Error;
         UnknownBuild = "unknown_build", Error;
@@ -193,6 +196,9 @@ codes! {
         RouteNotFound = "route_not_found", Error;
         NodeNotFound = "node_not_found", Error;
         TokenNotFound = "token_not_found", Error;
+        ArtifactNotFound = "artifact_not_found", Error;
+        ArtifactLimitReached = "artifact_limit_reached", Error;
+        VerdictsNotCurrent = "verdicts_not_current", Error;
         NotInTables = "not_in_tables", Error;
         MethodNotAllowed = "method_not_allowed", Error;
         ReportWanted = "report_wanted", Error;

@@ -165,6 +165,7 @@ pub(crate) enum RequestFix {
     CheckEnvironment(String),
     CheckUnpacked,
     CorrectPolicy,
+    ListSlurmNodes,
 }
 
 impl From<RequestFix> for Fix {

@@ -7,13 +7,32 @@ use itertools::Itertools;
 
 use super::class::Class;
 use super::describe::Describer;
+use super::kind::NodeKind;
 use super::selector::{Selector, SelectorKey};
 use crate::gpu::GpuCapability;
-use crate::node::{Labels, Profile, Stack};
+use crate::node::{LabelValue, Labels, Profile, Stack};
 use crate::value::{NodeId, Text};
 
 /// How many ids or names an answer lists.
 pub(super) const SAMPLE_SIZE: usize = 10;
+
+/// Counts nodes, and keeps the first ids.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct NodeSample {
+    pub(crate) count: u64,
+    /// Ascending.
+    pub(super) first: Vec<NodeId>,
+}
+
+impl NodeSample {
+    /// `id` is above all that were added before.
+    pub(super) fn add(&mut self, id: &NodeId) {
+        self.count += 1;
+        if self.first.len() < SAMPLE_SIZE {
+            self.first.push(id.clone());
+        }
+    }
+}
 
 /// What sets nodes of one class apart in an answer.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -129,6 +148,8 @@ pub(crate) struct Census<'a> {
     /// Those of one class and status are side by side.
     pub(crate) groups: Vec<NodeGroup<'a>>,
     pub(super) is_by_runtime: bool,
+    /// It lacks some of the nodes that `selector` chooses, so it cannot tell which selector lists a group.
+    pub(super) is_partial: bool,
     pub(super) describer: OnceCell<Describer>,
 }
 
@@ -149,7 +170,23 @@ impl<'a> Census<'a> {
                 group.sample.first().copied(),
             )
         });
-        Self { selector, groups, is_by_runtime, describer: OnceCell::new() }
+        Self { selector, groups, is_by_runtime, is_partial: false, describer: OnceCell::new() }
+    }
+
+    /// A group for each kind, in the same order.
+    pub(crate) fn of_kinds(kinds: impl IntoIterator<Item = (&'a NodeKind, &'a NodeSample)>) -> Self {
+        let group = |(kind, nodes): (&'a NodeKind, &'a NodeSample)| NodeGroup {
+            class: &kind.class,
+            stack: kind.stack.as_ref().map(|stack| &*stack.0),
+            status: NodeStatus {
+                runtime_label: kind.runtime_label.as_ref().map(LabelValue::as_str),
+                ..NodeStatus::default()
+            },
+            count: nodes.count,
+            sample: nodes.first.iter().collect(),
+        };
+        let groups = kinds.into_iter().map(group).collect();
+        Self { selector: None, groups, is_by_runtime: true, is_partial: true, describer: OnceCell::new() }
     }
 
     /// What a census by class would have counted, without another pass over the fleet.

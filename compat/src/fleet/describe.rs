@@ -90,6 +90,9 @@ impl Describer {
 impl Census<'_> {
     /// A selector that all nodes of `groups` meet, and no others.
     pub(super) fn describe(&self, groups: &NodeGroups) -> Option<Selector> {
+        if self.is_partial {
+            return None;
+        }
         let describer = self.describer.get_or_init(|| Describer::new(self));
         let (inside, mut outside) = describer.split(groups)?;
         let mut selector = self.selector.cloned().unwrap_or_default();

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::census::{Census, NodeGroups, SAMPLE_SIZE, first_ids};
+use super::census::{Census, NodeGroups, NodeSample, SAMPLE_SIZE, first_ids};
 use super::selector::{Condition, Requirement, Selector, SelectorKey};
 use crate::value::NodeId;
 
@@ -26,8 +26,17 @@ pub struct NodeSet {
 impl NodeSet {
     /// These very nodes, with a selector if they are few enough to list.
     pub fn of_ids(ids: BTreeSet<&NodeId>) -> Self {
-        let count = ids.len() as u64;
-        let sample = ids.into_iter().take(SAMPLE_SIZE).cloned().collect_vec();
+        Self::of_first(ids.len() as u64, ids)
+    }
+
+    /// No node is in two of `samples`.
+    pub(crate) fn of_samples<'a>(samples: impl Iterator<Item = &'a NodeSample> + Clone) -> Self {
+        let count = samples.clone().map(|sample| sample.count).sum();
+        Self::of_first(count, samples.flat_map(|sample| &sample.first).k_smallest(SAMPLE_SIZE))
+    }
+
+    pub(crate) fn of_first<'a>(count: u64, ascending: impl IntoIterator<Item = &'a NodeId>) -> Self {
+        let sample = ascending.into_iter().take(SAMPLE_SIZE).cloned().collect_vec();
         let selector = selector_of_ids(&sample, count);
         Self { count, sample, selector: selector.map(|selector| selector.to_string()) }
     }

@@ -164,6 +164,11 @@ impl Tables {
         self.isas.iter().rfind(fits).map(|row| row.ptx_isa)
     }
 
+    /// Ascending.
+    pub(crate) fn branches(&self) -> impl Iterator<Item = u32> {
+        self.branches.iter().map(|row| row.branch)
+    }
+
     /// A branch between two rows (Windows and Jetson have such) provides at least the lower row's level.
     pub(crate) fn level_of_branch(&self, branch: u32) -> Option<CudaLevel> {
         self.branches.iter().rfind(|row| row.branch <= branch).map(|row| row.cuda)

@@ -72,3 +72,14 @@ pub(super) fn release_of_cusparse(version: &LibraryVersion) -> Option<CudaLevel>
         LazyLock::new(|| rows(include_str!("../../data/cusparse-toolkits.csv")));
     ROWS.iter().rfind(|row| row.cusparse <= *version).map(|row| row.toolkit)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::node::Profile;
+
+    #[test]
+    fn no_hazard_tells_apart_nodes_that_are_judged_as_one_kind() {
+        assert_eq!(HAZARDS.iter().map(|row| row.min_gpus).max(), Some(Profile::MOST_GPUS_JUDGED));
+    }
+}

@@ -102,6 +102,32 @@ impl From<&Report> for Profile {
 }
 
 impl Profile {
+    /// No rule tells more GPUs of a model from this many.
+    pub(crate) const MOST_GPUS_JUDGED: u32 = 2;
+
+    /// A node with several GPUs of one capability, of which nothing else is known.
+    pub(crate) fn of_nvidia_gpu(arch: &HostArch, capability: Capability, driver: DriverVersion) -> Self {
+        let gpus = Gpus {
+            capability: Some(GpuCapability::Nvidia(capability)),
+            vendor: Some(Vendor::Nvidia),
+            name: None,
+            brand: None,
+            count: Self::MOST_GPUS_JUDGED,
+        };
+        Self {
+            arch: arch.clone(),
+            driver_version: Some(driver),
+            gpus: vec![gpus],
+            ..Self::from(&Report::default())
+        }
+    }
+
+    /// Without the differences that change no verdict.
+    pub(crate) fn as_judged(&self) -> Self {
+        let capped = |gpus: &Gpus| Gpus { count: gpus.count.min(Self::MOST_GPUS_JUDGED), ..gpus.clone() };
+        Self { gpus: self.gpus.iter().map(capped).collect(), driver_assumed: false, ..self.clone() }
+    }
+
     pub(crate) fn driver(&self) -> Option<CudaDriver> {
         let driver = CudaDriver::new(self.driver_version.as_ref(), self.driver_cuda)?;
         Some(driver.with_measured_isa(self.measured_isa))

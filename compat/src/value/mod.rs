@@ -11,7 +11,7 @@ mod time;
 pub(crate) use self::json::digest;
 pub use self::json::{JsonError, from_json};
 pub(crate) use self::keyword::{keyword_enum, switch};
-pub use self::names::{HostArch, NodeId, Text};
+pub use self::names::{ArtifactName, HostArch, NodeId, Text};
 pub(crate) use self::names::{checked_string, is_name};
 pub(crate) use self::open_set::{
     HasOpenKeyword, OpenSet, any_word, any_word_or_null, any_words, open_keyword, take_unrecognized,

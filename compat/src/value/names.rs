@@ -59,6 +59,34 @@ impl FromStr for NodeId {
     }
 }
 
+impl NodeId {
+    /// Stands between an id that several hosts claim and the number of one that is kept apart.
+    #[doc(hidden)]
+    pub const CLAIMANT_INFIX: &str = ":claimant-";
+
+    /// The id that this one was derived from, or this id itself.
+    #[doc(hidden)]
+    pub fn claimed_part(&self) -> &str {
+        self.as_str().split(Self::CLAIMANT_INFIX).next().unwrap_or_default()
+    }
+}
+
+checked_string! {
+    /// An artifact's name: up to 128 letters, digits and `.`, `_`, `-`, `:`, starting with a letter or digit.
+    ArtifactName, "example"
+}
+
+impl FromStr for ArtifactName {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let expected =
+            "an artifact's name: use up to 128 letters, digits and . _ - :, starting with a letter or digit";
+        let name = Some(text.trim()).filter(|name| is_name(name, 128, "._-:"));
+        name.map(|name| Self(name.into())).ok_or_else(|| ParseError::new(text, expected))
+    }
+}
+
 checked_string! {
     /// A host's processor architecture as `uname -m` prints it. `amd64` and `arm64` are understood.
     HostArch, "x86_64"

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
+mod artifacts;
 mod cases;
 mod checks;
 mod checks_of_libraries;
@@ -18,6 +19,7 @@ mod measured_isa;
 mod newer_server;
 mod orin;
 mod overview;
+mod placements;
 mod properties;
 mod reports;
 mod selectors;

@@ -14,6 +14,7 @@ use crate::database::Database;
 use crate::jobs::WriteQueues;
 use crate::snapshot::Snapshot;
 use crate::store::{NodePart, NodesRead, Store, StoreResult};
+use crate::verdicts::Verdicts;
 
 /// Routes of the API, with their part of the OpenAPI document.
 pub(super) type Routes = OpenApiRouter<Arc<App>>;
@@ -30,6 +31,7 @@ pub(crate) struct App {
     pub(super) database: Database,
     pub(super) snapshot: Arc<Snapshot>,
     pub(super) queues: WriteQueues,
+    pub(super) verdicts: Arc<Verdicts>,
     pub(super) authenticator: Arc<Authenticator>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) lanes: Lanes,
@@ -40,6 +42,7 @@ impl App {
     pub(crate) fn new(
         database: Database,
         queues: WriteQueues,
+        verdicts: Arc<Verdicts>,
         authenticator: Authenticator,
         doubts: Doubts,
     ) -> Self {
@@ -47,6 +50,7 @@ impl App {
             snapshot: Arc::clone(database.snapshot()),
             database,
             queues,
+            verdicts,
             authenticator: Arc::new(authenticator),
             metrics: Arc::default(),
             lanes: Lanes::new(),

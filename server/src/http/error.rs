@@ -5,7 +5,7 @@ use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use gpufleet_api::ProblemDocument;
 use gpufleet_compat::internal::Code;
-use gpufleet_compat::{CheckError, JsonError, NodeId, Refusal, WhatIfError};
+use gpufleet_compat::{ArtifactName, CheckError, JsonError, NodeId, Refusal, WhatIfError};
 
 use crate::jobs::QueueError;
 use crate::snapshot::SnapshotError;
@@ -50,6 +50,16 @@ impl ApiError {
         Self::new(StatusCode::NOT_FOUND, Code::NodeNotFound, detail)
     }
 
+    pub(crate) fn no_such_artifact(name: &ArtifactName) -> Self {
+        let detail = format!("There is no artifact {name}; /artifacts lists them.");
+        Self::new(StatusCode::NOT_FOUND, Code::ArtifactNotFound, detail)
+    }
+
+    pub(crate) fn verdicts_not_current() -> Self {
+        let detail = "The server is still judging the artifacts, or cannot reach its database. It is safe to try again.";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, Code::VerdictsNotCurrent, detail)
+    }
+
     pub(crate) fn internal(detail: impl ToString) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, Code::InternalError, detail)
     }
@@ -67,6 +77,10 @@ impl ApiError {
     pub(crate) fn busy() -> Self {
         let detail = "The server has more work waiting than it can do. It is safe to try again.";
         Self::new(StatusCode::SERVICE_UNAVAILABLE, Code::ServerBusy, detail)
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
     }
 
     pub(crate) fn detail(&self) -> &str {
@@ -114,6 +128,9 @@ impl From<StoreError> for ApiError {
             | StoreError::IdNotClaimable { .. } => Self::invalid_body(error),
             StoreError::TooManyClaimants { .. } => {
                 Self::new(StatusCode::CONFLICT, Code::TooManyClaimants, error)
+            }
+            StoreError::TooManyArtifacts { .. } => {
+                Self::new(StatusCode::CONFLICT, Code::ArtifactLimitReached, error)
             }
             StoreError::ReportOutdated(id) => {
                 let detail =

@@ -13,6 +13,7 @@ use prometheus_client::registry::Registry;
 
 use super::work::{Lane, Lanes};
 use crate::snapshot::Snapshot;
+use crate::verdicts::Verdicts;
 
 const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 
@@ -46,13 +47,21 @@ impl Metrics {
         self.durations.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
-    pub(super) fn render(&self, fleet: &Summary, plan: &Plan, snapshot: &Snapshot, lanes: &Lanes) -> String {
+    pub(super) fn render(
+        &self,
+        fleet: &Summary,
+        plan: &Plan,
+        snapshot: &Snapshot,
+        verdicts: &Verdicts,
+        lanes: &Lanes,
+    ) -> String {
         let mut registry = Registry::with_prefix("gpufleet");
         registry.register("http_requests", "Requests answered", self.requests.clone());
         registry.register("http_request_duration_seconds", "Time to answer", self.durations.clone());
         register_fleet(&mut registry, fleet);
         register_plan(&mut registry, plan);
         register_snapshot(&mut registry, snapshot);
+        register_artifacts(&mut registry, verdicts);
         register_lanes(&mut registry, lanes);
         let mut text = String::new();
         // Writing to a string does not fail.
@@ -122,6 +131,39 @@ fn register_snapshot(registry: &mut Registry, snapshot: &Snapshot) {
     let stale_seconds = gauge(stale_for.unwrap_or_default().as_secs());
     registry.register("snapshot_stale", "Whether Postgres is unreachable", is_stale);
     registry.register("snapshot_stale_seconds", "How long it has been unreachable", stale_seconds);
+}
+
+fn register_artifacts(registry: &mut Registry, verdicts: &Verdicts) {
+    let reading = verdicts.latest();
+    let (failing, passes, current) = (Gauges::default(), Gauges::default(), Gauges::default());
+    for (name, artifact) in &reading.round.artifacts {
+        let labels = vec![("artifact", name.to_string())];
+        let is_current = reading.is_current(artifact);
+        let standing = artifact.standing.as_deref();
+        set(&current, &labels, is_current.into());
+        set(&passes, &labels, (is_current && standing.is_some_and(|standing| standing.ok)).into());
+        // An old 0 would pass for good news.
+        if let Some(count) =
+            standing.map(|standing| standing.nodes.fails).filter(|count| is_current || *count > 0)
+        {
+            set(&failing, &labels, count);
+        }
+    }
+    registry.register("artifact_failing_nodes", "Nodes on which an artifact fails", failing);
+    registry.register(
+        "artifact_ok",
+        "Whether an artifact's verdict is current, and its check passes",
+        passes,
+    );
+    registry.register("artifact_current", "Whether an artifact's verdict is current", current);
+
+    let judged = Counter::<u64>::default();
+    judged.inc_by(verdicts.judged_kinds());
+    registry.register(
+        "artifact_checks",
+        "Checks of one artifact on one kind of node, to keep verdicts current",
+        judged,
+    );
 }
 
 fn register_lanes(registry: &mut Registry, lanes: &Lanes) {

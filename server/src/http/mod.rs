@@ -2,6 +2,7 @@
 
 mod access;
 mod app;
+mod artifacts;
 mod blocking;
 mod cache;
 mod dashboard;

@@ -7,16 +7,11 @@ use gpufleet_compat::{NodeId, Problem, Report, Text};
 use super::error::{StoreError, StoreResult};
 
 pub(super) const CONFLICT: &str = Code::IdentityConflict.as_str();
-const INFIX: &str = ":claimant-";
+const INFIX: &str = NodeId::CLAIMANT_INFIX;
 /// Each report of an id reads all its claimants.
 const MAX_CLAIMANTS: u16 = 1000;
 /// Of the node that stands for the hosts past that limit, so that no plan calls itself complete without them.
 pub(super) const REFUSED_SUFFIX: &str = ":claimant-0";
-
-/// The id that a node's id was derived from, or that id itself.
-pub(super) fn claimed_part(id: &NodeId) -> &str {
-    id.as_str().split(INFIX).next().unwrap_or_default()
-}
 
 /// The id that this one says its host was displaced from.
 pub(super) fn displaced_from(id: &NodeId) -> Option<NodeId> {

@@ -20,6 +20,7 @@ fn token(row: PgRow) -> sqlx::Result<Token> {
     let mut token = Token::default();
     token.id = row.try_get("id")?;
     token.role = parsed(row.try_get("role")?)?;
+    token.writes_artifacts = row.try_get("writes_artifacts")?;
     token.name = optional_text(&row, "name")?.map(Text::lossy);
     token.created_at = timestamp(row.try_get("created")?);
     token.revoked_at = optional_timestamp(&row, "revoked")?;
@@ -30,18 +31,20 @@ impl Store {
     /// Gives the token that has this secret already, if that is a new one: its request was sent again.
     pub(crate) async fn create_token(&self, new: &NewToken, hash: secret::Hash) -> StoreResult<Token> {
         let query = sqlx::query(
-            "INSERT INTO credentials (hash, role, name) VALUES ($1, $2, $3)
+            "INSERT INTO credentials (hash, role, name, writes_artifacts) VALUES ($1, $2, $3, $4)
              ON CONFLICT (hash) DO UPDATE SET name = credentials.name
              WHERE credentials.revoked_at IS NULL AND credentials.created_at > now() - interval '1 hour'
-             RETURNING id, role, name, date_part('epoch', created_at) AS created, NULL::float8 AS revoked",
+             RETURNING id, role, writes_artifacts, name, date_part('epoch', created_at) AS created, NULL::float8 AS revoked",
         );
         let query = query.bind(hash).bind(new.role.as_str()).bind(new.name.as_ref().map(Text::as_str));
+        let query = query.bind(new.writes_artifacts);
         query.try_map(token).fetch_optional(&self.pool()).await?.ok_or(StoreError::IdempotencyKeyUsed)
     }
 
     pub(crate) async fn tokens(&self) -> StoreResult<Vec<Token>> {
         let query = sqlx::query(
-            "SELECT id, role, name, date_part('epoch', created_at) AS created, date_part('epoch', revoked_at) AS revoked
+            "SELECT id, role, writes_artifacts, name, date_part('epoch', created_at) AS created,
+                    date_part('epoch', revoked_at) AS revoked
              FROM credentials WHERE node_id IS NULL ORDER BY id",
         );
         Ok(query.try_map(token).fetch_all(&self.pool()).await?)

@@ -25,6 +25,10 @@ pub(crate) enum StoreError {
     IdNotClaimable { reserved: &'static str },
     #[error("{count} hosts claim the id {id} already. Give this one another, or retire some.")]
     TooManyClaimants { id: NodeId, count: usize },
+    #[error(
+        "A server keeps up to {count} artifacts, with {mib} MiB of descriptions in all. Remove some that are not run any more."
+    )]
+    TooManyArtifacts { count: i64, mib: i64 },
     #[error("This Idempotency-Key made a secret over an hour ago, or one that is revoked. Send a new key.")]
     IdempotencyKeyUsed,
     #[error("a later report of {0} is stored")]

@@ -199,7 +199,7 @@ impl Feed {
             return Ok(());
         }
         let query = self.of_unseen(concat!(
-            "SELECT id, hash, role, node_id, revoked_at IS NOT NULL AS revoked FROM credentials WHERE ",
+            "SELECT id, hash, role, writes_artifacts, node_id, revoked_at IS NOT NULL AS revoked FROM credentials WHERE ",
             is_unseen!()
         ));
         self.for_each(query, |row| credential_row(row).map(&mut take)).await

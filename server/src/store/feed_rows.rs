@@ -128,6 +128,8 @@ pub(super) fn credential_row(row: &PgRow) -> sqlx::Result<CredentialRow> {
         None
     } else if let Some(node) = optional_parsed(row, "node_id")? {
         Some(Caller::Node(node, CredentialId(row.try_get("id")?)))
+    } else if row.try_get("writes_artifacts")? {
+        Some(Caller::Pipeline)
     } else {
         let role: &str = row.try_get("role")?;
         role.parse().ok().map(Caller::Token)

@@ -85,7 +85,7 @@ pub(crate) struct HistoryPage {
 
 impl HistoryPage {
     /// The items, and the cursor of the next page. One more is read than is shown, to tell whether there is one.
-    fn cut<T>(self, mut rows: Vec<(i64, T)>) -> (Vec<T>, Option<String>) {
+    pub(super) fn cut<T>(self, mut rows: Vec<(i64, T)>) -> (Vec<T>, Option<String>) {
         let has_more = rows.len() > self.limit.into();
         rows.truncate(self.limit.into());
         let next = if has_more { rows.last().map(|(id, _)| id.to_string()) } else { None };
@@ -145,7 +145,8 @@ impl Store {
     /// The last plan stays whatever its age, since the next is compared with it.
     pub(crate) async fn delete_old_history(&self, older_than: Duration) -> StoreResult<()> {
         let query = sqlx::query(
-            "WITH of_nodes AS (DELETE FROM node_history WHERE at < now() - make_interval(secs => $1))
+            "WITH of_nodes AS (DELETE FROM node_history WHERE at < now() - make_interval(secs => $1)),
+                  of_artifacts AS (DELETE FROM artifact_history WHERE at < now() - make_interval(secs => $1))
              DELETE FROM plan_history WHERE at < now() - make_interval(secs => $1) AND id < (SELECT max(id) FROM plan_history)",
         );
         query.bind(older_than.as_secs_f64()).execute(&self.pool()).await?;

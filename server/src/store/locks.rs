@@ -5,7 +5,6 @@ use gpufleet_compat::NodeId;
 use itertools::Itertools;
 use sqlx::PgTransaction;
 
-use super::claimants::claimed_part;
 use super::connection::Store;
 
 pub(super) const LOCK_SPACE: i32 = 0x6770_7566;
@@ -21,6 +20,16 @@ impl Store {
         Ok(transaction)
     }
 
+    /// Begins a transaction that alone may add or remove artifacts.
+    pub(super) async fn lock_artifacts(&self) -> sqlx::Result<PgTransaction<'static>> {
+        let mut transaction = self.pool().begin().await?;
+        sqlx::query("SELECT pg_advisory_xact_lock($1::bigint + 2)")
+            .bind(LOCK_SPACE)
+            .execute(&mut *transaction)
+            .await?;
+        Ok(transaction)
+    }
+
     /// Begins a transaction that alone may change these nodes, and the other claimants of their ids.
     pub(super) async fn lock_nodes(&self, ids: &[NodeId]) -> sqlx::Result<PgTransaction<'static>> {
         let mut transaction = self.pool().begin().await?;
@@ -29,7 +38,7 @@ impl Store {
             "SELECT count(pg_advisory_xact_lock_shared($1::bigint)), count(pg_advisory_xact_lock($1, hash))
              FROM (SELECT DISTINCT hashtext(id) AS hash FROM unnest($2::text[]) AS id ORDER BY hash) AS ordered",
         );
-        let claimed_ids = ids.iter().map(claimed_part).collect_vec();
+        let claimed_ids = ids.iter().map(NodeId::claimed_part).collect_vec();
         lock.bind(LOCK_SPACE).bind(claimed_ids).execute(&mut *transaction).await?;
         Ok(transaction)
     }

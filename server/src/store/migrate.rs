@@ -11,11 +11,12 @@ use super::error::{OpenError, is_transient};
 pub(crate) const OLDEST_POSTGRES: u32 = 13;
 
 /// The version, description and text of each file in `migrations/`.
-const MIGRATIONS: [(i64, &str, &str); 4] = [
+const MIGRATIONS: [(i64, &str, &str); 5] = [
     (1, "inventory", include_str!("../../migrations/0001_inventory.sql")),
     (2, "import source", include_str!("../../migrations/0002_import_source.sql")),
     (3, "access and history", include_str!("../../migrations/0003_access_and_history.sql")),
     (4, "fleet life", include_str!("../../migrations/0004_fleet_life.sql")),
+    (5, "artifacts", include_str!("../../migrations/0005_artifacts.sql")),
 ];
 
 fn migrator() -> Migrator {

@@ -1,6 +1,7 @@
 //! All SQL. Each public call is one transaction.
 
 mod answers;
+mod artifacts;
 mod claimants;
 mod columns;
 mod connection;
@@ -27,6 +28,7 @@ mod rows;
 mod same_host;
 mod settle;
 
+pub(crate) use self::artifacts::{ArtifactRow, NewArtifact, VerdictRecord, too_many_artifacts};
 pub(crate) use self::claimants::{ensure_claimable, identity_conflict};
 pub(crate) use self::columns::{ContentKey, ShortDigest, short_digest};
 pub(crate) use self::connection::Store;

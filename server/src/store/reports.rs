@@ -7,7 +7,7 @@ use gpufleet_compat::NodeId;
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use super::claimants::{claimed_part, id_for_refused_hosts, is_for_refused_hosts, report_of_refused_hosts};
+use super::claimants::{id_for_refused_hosts, is_for_refused_hosts, report_of_refused_hosts};
 use super::columns::texts;
 use super::connection::Store;
 use super::error::{StoreError, StoreResult};
@@ -63,7 +63,7 @@ fn rounds(reports: Vec<IncomingReport>) -> Vec<Vec<IncomingReport>> {
     let mut round = Vec::new();
     let mut ids_in_round = HashSet::new();
     for incoming in reports {
-        let id = claimed_part(&incoming.id);
+        let id = incoming.id.claimed_part();
         if ids_in_round.contains(id) {
             rounds.push(std::mem::take(&mut round));
             ids_in_round.clear();
@@ -82,7 +82,7 @@ async fn write_round(
     let records = read_records(connection, &ids(&reports)).await?;
     let revoked = revoked_keys(connection, &reports, &records).await?;
     let mut by_claimed_id =
-        records.into_iter().into_group_map_by(|record| claimed_part(&record.id).to_owned());
+        records.into_iter().into_group_map_by(|record| record.id.claimed_part().to_owned());
     let mut writes = RoundWrites::default();
     let mut results = Vec::new();
     for incoming in reports {
@@ -90,7 +90,7 @@ async fn write_round(
             results.push(Err(StoreError::KeyRevoked));
             continue;
         }
-        let records = by_claimed_id.remove(claimed_part(&incoming.id)).unwrap_or_default();
+        let records = by_claimed_id.remove(incoming.id.claimed_part()).unwrap_or_default();
         let result = writes.add(incoming, records);
         results.push(result);
     }

@@ -118,9 +118,15 @@ impl LoadedServer {
     }
 
     pub(crate) fn peak_mib(&self) -> anyhow::Result<f64> {
-        Ok(number_after(
-            &std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?,
-            "VmHWM:",
-        )? / 1024.0)
+        self.memory_mib("VmHWM:")
+    }
+
+    pub(crate) fn resident_mib(&self) -> anyhow::Result<f64> {
+        self.memory_mib("VmRSS:")
+    }
+
+    fn memory_mib(&self, label: &str) -> anyhow::Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?;
+        Ok(number_after(&status, label)? / 1024.0)
     }
 }

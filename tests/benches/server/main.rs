@@ -1,11 +1,12 @@
 //! The server under a simulated fleet, beside nginx and pgbench. docs/performance.md gives the method.
-//! `BENCH_NODES` has the fleet sizes; 100,000 by default.
+//! `BENCH_NODES` has the fleet sizes; 100,000 by default. With `BENCH_ARTIFACT`, the saved description of an image, it
+//! measures only what stored artifacts cost.
 
+mod artifacts;
 mod loaded;
 mod measure;
 mod unlike;
 
-use std::net::SocketAddr;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -13,10 +14,9 @@ use anyhow::{Context, ensure};
 use gpufleet_simulator::{Connection, Node, Simulator, Variety};
 
 use crate::loaded::{LoadedServer, free_address, launch, scratch};
-use crate::measure::{judge, ms_since, number_after, output, quantile};
+use crate::measure::{CLIENTS, judge, ms_since, number_after, quantile, requests_per_second};
 
 const ROUTE: &str = "/fleet/targets";
-const CLIENTS: usize = 32;
 const ROUNDS: usize = 3;
 const FLOOD: Duration = Duration::from_secs(8);
 
@@ -58,14 +58,7 @@ async fn throughput(server: &LoadedServer) -> anyhow::Result<()> {
         ROUTE,
     )
     .await?;
-    let wrk = |address: SocketAddr| {
-        let (bearer, url) =
-            (format!("Authorization: Bearer {}", server.read_token), format!("http://{address}{ROUTE}"));
-        let text =
-            output(Command::new("wrk").args(["-t1", &format!("-c{CLIENTS}"), "-d4s", "-H", &bearer, &url]))?;
-        ensure!(!text.contains("Non-2xx") && !text.contains("Socket errors"), "{text}");
-        number_after(&text, "Requests/sec:")
-    };
+    let wrk = |address| requests_per_second(address, ROUTE, &server.read_token);
     let rounds = (0..ROUNDS)
         .map(|_| Ok((wrk(server.address)?, wrk(address)?)))
         .collect::<anyhow::Result<(Vec<_>, Vec<_>)>>()?;
@@ -236,6 +229,9 @@ async fn restart(mut server: LoadedServer, nodes: u64, limits: &Limits) -> anyho
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
+    if let Some(description) = std::env::var_os("BENCH_ARTIFACT") {
+        return artifacts::run(&std::fs::read_to_string(description)?).await;
+    }
     let sizes = std::env::var("BENCH_NODES").unwrap_or_else(|_| "100000".into());
     let sizes =
         sizes.split_whitespace().map(str::parse).collect::<Result<Vec<u64>, _>>().context("BENCH_NODES")?;

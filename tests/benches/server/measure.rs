@@ -1,9 +1,12 @@
 //! Reads figures, and holds them to their targets.
 
+use std::net::SocketAddr;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
+
+pub(crate) const CLIENTS: usize = 32;
 
 pub(crate) fn output(command: &mut Command) -> anyhow::Result<String> {
     let done = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
@@ -14,6 +17,14 @@ pub(crate) fn output(command: &mut Command) -> anyhow::Result<String> {
 pub(crate) fn number_after(text: &str, label: &str) -> anyhow::Result<f64> {
     let (_, rest) = text.split_once(label).with_context(|| format!("no {label} in {text}"))?;
     Ok(rest.split_whitespace().next().unwrap_or_default().parse()?)
+}
+
+pub(crate) fn requests_per_second(address: SocketAddr, route: &str, token: &str) -> anyhow::Result<f64> {
+    let (bearer, url) = (format!("Authorization: Bearer {token}"), format!("http://{address}{route}"));
+    let text =
+        output(Command::new("wrk").args(["-t1", &format!("-c{CLIENTS}"), "-d4s", "-H", &bearer, &url]))?;
+    ensure!(!text.contains("Non-2xx") && !text.contains("Socket errors"), "{text}");
+    number_after(&text, "Requests/sec:")
 }
 
 pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {

@@ -42,6 +42,8 @@ fn the_released_command_answers_as_the_new_one() {
     scenario.report_libraries(&host_with_libraries(scratch()));
     scenario.claim_one_id_twice(scratch());
     scenario.act_as_operator();
+    // The released `token list` must survive it.
+    server.send("POST", "/tokens", &json!({"role": "read", "writes_artifacts": true})).json();
 
     let ids = "ada-01 ada-02 ampere-01 ampere-02 ampere-03 gpu-01 gpu-02 mi300 twin twin:claimant-2 volta-01 volta-02";
     let export = scenario.gpufleet("export").json();

@@ -4,8 +4,8 @@ use gpufleet_compat::{Check, CheckResult, UnreadFile, Verdict};
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::causes::lines_of_result;
-use super::tables::results_by_binary;
+use crate::check_text::lines_of_result;
+use crate::check_text::results_by_binary;
 use crate::output::printable;
 
 pub(super) fn report(check: &Check) -> anyhow::Result<String> {

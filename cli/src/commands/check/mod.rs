@@ -1,22 +1,44 @@
 //! `gpufleet check`: on which nodes an environment, an image, built files or a build not yet made will run.
 
-mod args;
-mod causes;
-mod explain;
 mod junit;
-mod tables;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use gpufleet_compat::{Check, CheckRequest, ContainerImage, HostArch};
-use gpufleet_scan::Depth;
+use clap::ArgGroup;
+use gpufleet_compat::{Check, LabelKey, WhatIf};
 
-pub(super) use self::args::CheckArgs;
-use crate::args::SourceArgs;
+use crate::args::{CheckSubjectArgs, SourceArgs, WhatIfArgs};
 use crate::exit::ExitStatus;
-use crate::source::{Checker, FleetSource};
-use crate::{files, output};
+use crate::source::FleetSource;
+use crate::{check_text, files, output};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(group(ArgGroup::new("subject").args(CheckSubjectArgs::SUBJECTS).required(true).multiple(true)))]
+pub(super) struct CheckArgs {
+    #[command(flatten)]
+    subject: CheckSubjectArgs,
+    /// Check even though the server has long been without its database
+    #[arg(long)]
+    allow_stale: bool,
+
+    #[command(flatten)]
+    pub(super) what_if: WhatIfArgs,
+
+    /// Give a row for each value of this label, such as pool
+    #[arg(long, help_heading = "Output", value_name = "LABEL")]
+    by: Option<LabelKey>,
+    /// Also list each file of each package
+    #[arg(long, short, help_heading = "Output")]
+    verbose: bool,
+    /// Print the answer as JSON, as the server does
+    #[arg(long, help_heading = "Output")]
+    json: bool,
+    /// Also write JUnit XML to this file; - prints it instead
+    #[arg(long, help_heading = "Output", value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
 
 pub(super) fn run(
     args: &CheckArgs,
@@ -33,42 +55,19 @@ pub(super) fn run(
     if args.json {
         output::print_json(&check)?;
     } else if !prints_junit {
-        output::print(&explain::check(&check, args.by.as_ref(), args.verbose)?)?;
+        output::print(&check_text::check(&check, args.by.as_ref(), args.verbose)?)?;
     }
     Ok(ExitStatus::yes_if(check.ok))
 }
 
 fn check(args: &CheckArgs, source: &SourceArgs, fleet: &FleetSource) -> anyhow::Result<Check> {
-    let query = args.query();
-    let mut request = args.request(&source.reading)?;
-    let partial = args.partial_files()?;
-    let checker = fleet.checker(&query, request.what_if.as_ref())?;
-    let inputs = args.files.open(&source.registry_settings())?;
-    let archs = archs_of_nodes(&checker, &request, inputs.image_outlines())?;
-    let description = inputs.read(Depth::Fatbins, |arch| archs.contains(arch))?;
-    request.binaries = description.binaries;
-    request.packages = description.packages;
-    request.unread = description.unread;
-    request.images = description.images;
-    for binary in &mut request.binaries {
-        binary.allow_partial |= partial.matches(binary.name.as_str());
-    }
-    checker(&request)
-}
-
-/// Those of the images' platforms that some chosen node takes. A check before any layer is read tells them.
-fn archs_of_nodes(
-    checker: &Checker<'_>,
-    request: &CheckRequest,
-    images: Vec<ContainerImage>,
-) -> anyhow::Result<Vec<HostArch>> {
-    if images.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut outline = request.clone();
-    outline.images = images;
-    let taken = checker(&outline)?.images.into_iter().filter(|platform| platform.nodes.count > 0);
-    Ok(taken.map(|platform| platform.host_arch).collect())
+    let mut query = args.subject.query();
+    query.by = args.by.clone();
+    query.allow_stale = args.allow_stale.then_some(true);
+    let change = args.what_if.what_if(query.selector.as_ref(), &source.reading)?;
+    let change = Some(change).filter(|change| *change != WhatIf::default());
+    let checker = fleet.checker(&query, change.as_ref())?;
+    checker(&args.subject.request_for(&checker, change, &source.registry_settings())?)
 }
 
 fn write_junit(file: &Path, outcome: &anyhow::Result<Check>) -> anyhow::Result<()> {

@@ -69,6 +69,13 @@ impl Selector {
         }])
     }
 
+    /// Chooses the nodes that both choose.
+    #[doc(hidden)]
+    pub fn and(mut self, other: &Self) -> Self {
+        self.0.extend(other.0.iter().cloned());
+        self
+    }
+
     /// Whether it chooses every node.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

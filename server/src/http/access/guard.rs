@@ -26,7 +26,7 @@ pub(crate) async fn guard(
     permission.check(&caller)?;
     match permission {
         Permission::OwnKey => _ = request.extensions_mut().insert(caller),
-        Permission::Read => authenticator.snapshot.show_writes().await,
+        Permission::Read | Permission::WriteArtifacts => authenticator.snapshot.show_writes().await,
         Permission::Enrol | Permission::Admin => {}
     }
     Ok(next.run(request).await)

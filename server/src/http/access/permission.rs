@@ -11,6 +11,7 @@ use crate::http::error::{ApiError, ApiResult};
 #[derive(PartialEq, Eq)]
 pub(crate) enum Permission {
     Read,
+    WriteArtifacts,
     Enrol,
     OwnKey,
     Admin,
@@ -21,9 +22,10 @@ impl Permission {
     pub(crate) fn of_route(method: &Method, route: &str) -> Self {
         match (method.as_str(), route) {
             _ if route.starts_with("/tokens") => Self::Admin,
-            ("GET" | "HEAD", _) | ("POST", "/fleet/targets" | "/fleet/targets/{format}" | "/fleet/check") => {
-                Self::Read
-            }
+            ("GET" | "HEAD", _) => Self::Read,
+            ("POST", "/fleet/targets" | "/fleet/targets/{format}") => Self::Read,
+            ("POST", "/fleet/check" | "/fleet/impact" | "/fleet/place") => Self::Read,
+            ("PUT" | "DELETE", "/artifacts/{name}") => Self::WriteArtifacts,
             ("POST", "/enrol") => Self::Enrol,
             ("PUT", "/nodes/{id}") | ("POST", "/nodes/{id}/heartbeat") => Self::OwnKey,
             _ => Self::Admin,
@@ -33,6 +35,7 @@ impl Permission {
     pub(crate) fn describe(&self) -> &'static str {
         match self {
             Self::Read => "a read or admin token",
+            Self::WriteArtifacts => "a read token that was made to write artifacts, or an admin token",
             Self::Enrol => "an enrol or admin token",
             Self::OwnKey => "the node's own key or an admin token",
             Self::Admin => "an admin token",
@@ -48,6 +51,7 @@ impl Permission {
         match (caller, self) {
             (Caller::Token(Role::Admin), _)
             | (Caller::Token(Role::Read), Self::Read)
+            | (Caller::Pipeline, Self::Read | Self::WriteArtifacts)
             | (Caller::Token(Role::Enrol), Self::Enrol)
             | (Caller::Node(..), Self::OwnKey) => Ok(()),
             (Caller::Token(Role::Enrol), Self::OwnKey) => {

@@ -4,10 +4,10 @@ use gpufleet_compat::internal::Code;
 use gpufleet_compat::{Build, Finding, Format, Plan, PlanQuery, Refusal, Rendered, Runs, Vendor};
 use maud::{Markup, html};
 
-use super::controls;
 use super::page_query::PageQuery;
 use super::parts::{self, counted, or_unknown};
 use super::visit::{Links, Visit};
+use super::{controls, what_if};
 
 /// A format, and where its value goes.
 type FormatTab = (Format, &'static str);
@@ -167,6 +167,7 @@ fn value(
     let curl = html! {
         "curl -fsS "
         @if visit.has_tokens { "-H \"Authorization: Bearer $GPUFLEET_TOKEN\" " }
+        @if let Some(body) = body_of_what_if(visit) { "--data " (body) " " }
         "\"" (parts::server()) "/fleet/targets/" (format) (PageQuery::of(&query)) "\""
     };
     html! {
@@ -184,6 +185,12 @@ fn value(
         }
         div.curl { (parts::copyable("the curl line", &curl)) }
     }
+}
+
+/// As one word of a shell line.
+fn body_of_what_if(visit: &Visit) -> Option<String> {
+    let json = serde_json::to_string(&what_if::read(&visit.params).ok()??).ok()?;
+    shlex::try_quote(&json).ok().map(String::from)
 }
 
 /// A line without the name also survives the day that the build moves to another CUDA major.

@@ -11,7 +11,8 @@ pub(super) const FORM: &str = "controls";
 const RARE: [&str; 7] =
     ["vendor", "host_arch", "seen_within", "llvm", "ptx", "allow_incomplete", "allow_stale"];
 
-pub(super) fn form(Visit { links, params, is_stale, .. }: &Visit) -> Markup {
+/// `more` stands below the plan's own fields.
+pub(super) fn form(Visit { links, params, is_stale, .. }: &Visit, more: &Markup) -> Markup {
     html! {
         form.card.controls id=(FORM) action=(links.root()) data-live autocomplete="off" aria-label="What to plan for" {
             div.fields {
@@ -39,6 +40,7 @@ pub(super) fn form(Visit { links, params, is_stale, .. }: &Visit) -> Markup {
                 }
                 p.muted { "These change the plan only. The selector narrows the whole page." }
             }
+            (more)
             @for name in ["format", "amd_format"] {
                 input type="hidden" name=(name) value=[params.get(name).parse::<Format>().ok()];
             }

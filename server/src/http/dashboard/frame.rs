@@ -2,6 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
+use super::page_query::PageQuery;
 use super::visit::{Links, Visit};
 use super::{assets, parts};
 
@@ -14,6 +15,9 @@ pub(super) enum PageKind {
     Overview,
     /// The overview without its sections.
     Start,
+    /// The plan of an imagined fleet, which has only some of the sections.
+    WhatIf,
+    Artifacts,
     Nodes,
 }
 
@@ -27,6 +31,7 @@ pub(super) fn page(visit: &Visit, kind: PageKind, title: &str, content: &Markup)
             nav aria-label="Pages" {
                 a href={ (overview) "#top" } aria-current=[current_on(PageKind::Overview)] { "Plan" }
                 @for (id, name) in SECTIONS { a href={ (overview) "#" (id) } { (name) } }
+                a href=(links.artifact_list(&PageQuery::default())) aria-current=[current_on(PageKind::Artifacts)] { "Artifacts" }
                 a href=(links.node_list(&scope)) aria-current=[current_on(PageKind::Nodes)] { "Nodes" }
             }
         }

@@ -1,13 +1,18 @@
 //! The dashboard: pages for people, rendered whole by the server. The script only spares them reloads.
 
+mod artifact;
+mod artifact_list;
 mod assets;
 mod builds;
+mod causes;
 mod controls;
 mod error_page;
 mod frame;
+mod impact;
 mod libraries;
 mod matrix;
 mod node;
+mod node_artifacts;
 mod node_list;
 mod node_parts;
 mod overview;
@@ -18,6 +23,7 @@ mod recent_overviews;
 mod sign_in;
 mod visit;
 mod welcome;
+mod what_if;
 mod why;
 
 use std::sync::Arc;
@@ -46,6 +52,8 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         )
         .route("/ui", get(to_overview))
         .route("/ui/", get(to_overview))
+        .route("/ui/artifacts", get(artifact_list::show).post(sign_in::begin))
+        .route("/ui/artifacts/{name}", get(artifact::show).post(sign_in::begin))
         .route("/ui/nodes", get(node_list::show).post(sign_in::begin))
         .route("/ui/nodes/{id}", get(node::show).post(sign_in::begin))
         .route("/ui/sign-out", post(sign_in::end))

@@ -15,7 +15,7 @@ use super::frame::{self, PageKind};
 use super::page_query::PageQuery;
 use super::parts::{self, counted, number, or_unknown};
 use super::visit::{Links, Visit};
-use super::{node_parts, problems};
+use super::{node_artifacts, node_parts, problems};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::Segment;
@@ -34,9 +34,13 @@ pub(super) async fn show(
     let (problems, now) =
         app.with_fleet(Lane::Plans, move |fleet, now| (fleet.problems_of_node(&own_id, now), now)).await?;
     let node = app.node(&id).await?;
+    let reading = app.verdicts.listed().await;
+    let (links, own_id) = (visit.links.clone(), id.clone());
+    let artifacts =
+        app.lanes.run(Lane::Plans, move || node_artifacts::section(&links, &reading, &own_id)).await?;
     let content = html! {
         @match &node {
-            Some(node) => (current_state(&visit.links, node, &problems, now)),
+            Some(node) => (current_state(&visit.links, node, &problems, &artifacts, now)),
             None => {
                 header.title { h1 { (id) } span.badge { "retired" } }
                 p.card.quiet { "This node is in no plan. It comes back if its agent reports again." }
@@ -47,7 +51,13 @@ pub(super) async fn show(
     Ok(frame::page(&visit, PageKind::Nodes, id.as_str(), &content))
 }
 
-fn current_state(links: &Links, node: &Node, found: &[ProblemGroup], now: Timestamp) -> Markup {
+fn current_state(
+    links: &Links,
+    node: &Node,
+    found: &[ProblemGroup],
+    artifacts: &Markup,
+    now: Timestamp,
+) -> Markup {
     let only_this_node = PageQuery::default().with("selector", format!("id={}", node.id));
     html! {
         header.title {
@@ -63,6 +73,7 @@ fn current_state(links: &Links, node: &Node, found: &[ProblemGroup], now: Timest
             @let list = html! { div.card { (problems::list(found, None)) } };
             (parts::section("problems", "Problems", "", &list))
         }
+        (artifacts)
         (parts::section("devices", "Devices", "", &devices(&node.report.devices)))
         (parts::section("environments", "Environments", "", &environments(&node.report)))
     }

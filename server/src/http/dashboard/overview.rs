@@ -6,7 +6,8 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use gpufleet_compat::{Format, NodeFilter, Overview, Period, Plan, PlanQuery, Text};
+use gpufleet_compat::internal::FleetView;
+use gpufleet_compat::{Format, NodeFilter, Overview, Period, Plan, PlanQuery, Text, WhatIf};
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,7 @@ use super::page_query::PageQuery;
 use super::parts::{self, counted, number};
 use super::recent_overviews::RecentOverviews;
 use super::visit::Visit;
-use super::{builds, controls, libraries, matrix, problems, welcome, why};
+use super::{builds, controls, libraries, matrix, problems, welcome, what_if, why};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::work::Lane;
@@ -31,14 +32,15 @@ struct ViewOptions {
     environment: Option<Text>,
 }
 
-fn read(params: &PageQuery) -> ApiResult<(PlanQuery, ViewOptions)> {
-    let query: PlanQuery = params.without(&["format", "amd_format", "environment"]).read()?;
+fn read(params: &PageQuery) -> ApiResult<(PlanQuery, ViewOptions, Option<WhatIf>)> {
+    let query: PlanQuery =
+        params.without(&["format", "amd_format", "environment"]).without(&what_if::PARAMETERS).read()?;
     if query.build.is_some() {
         return Err(ApiError::invalid_query(
             "Query parameter build: remove it, since this page shows every build",
         ));
     }
-    Ok((query, params.read()?))
+    Ok((query, params.read()?, what_if::read(params)?))
 }
 
 pub(super) async fn show(
@@ -46,12 +48,16 @@ pub(super) async fn show(
     Extension(recent): Extension<Arc<RecentOverviews>>,
     mut visit: Visit,
 ) -> ApiResult<Response> {
-    let (query, view) = match read(&visit.params) {
-        Ok(both) => both,
+    let (query, view, change) = match read(&visit.params) {
+        Ok(question) => question,
         Err(error) => return Ok((StatusCode::BAD_REQUEST, refusal(&visit, error)).into_response()),
     };
-    visit.params = PageQuery::of(&query).and(PageQuery::of(&view));
+    visit.params =
+        PageQuery::of(&query).and(PageQuery::of(&view)).and(visit.params.only(&what_if::PARAMETERS));
     app.snapshot.show_heartbeats_for(query.seen_within).await;
+    if let Some(change) = change {
+        return show_imagined(&app, visit.of_imagined_fleet(), query, change).await;
+    }
 
     let mut filter = NodeFilter::default();
     filter.selector = query.selector.clone();
@@ -76,12 +82,50 @@ pub(super) async fn show(
     Ok(frame::page(&visit, PageKind::Overview, &title, &content).into_response())
 }
 
+/// Without the sections that list real nodes.
+async fn show_imagined(app: &App, visit: Visit, query: PlanQuery, change: WhatIf) -> ApiResult<Response> {
+    let (own_query, own_change) = (query.clone(), change.clone());
+    let imagine = move |fleet, now| {
+        let view = FleetView::new(fleet, now).imagine(&own_change)?;
+        ApiResult::Ok(view.fleet().overview(&own_query, None, view.now()))
+    };
+    let mut overview = match app.with_fleet(Lane::WhatIfs, imagine).await? {
+        Ok(overview) => overview,
+        Err(error) => return Ok((StatusCode::BAD_REQUEST, refusal(&visit, error)).into_response()),
+    };
+    overview.plan.warnings.extend(visit.warnings.clone());
+    let impact = app.imagine(&app.verdicts.judged().await, change).await.map(|(_, impact)| impact);
+    let Visit { links, params, .. } = &visit;
+    let plan = &overview.plan;
+    let title = format!("What if: {}", verdict(plan));
+    let content = html! {
+        header.verdict.bad[!plan.complete] { h1 { (title) } }
+        (form(&visit))
+        (what_if::banner(&links.overview(&params.without(&what_if::PARAMETERS))))
+        @match impact {
+            Ok(impact) if impact.artifact_count == 0 => {}
+            Ok(impact) => p #impact .note.bad[!impact.ok] {
+                a href=(links.artifact_list(&params.only(&what_if::PARAMETERS))) { (parts::sentence(&impact.message)) }
+            },
+            Err(error) => p #impact .note.warn { "What it does to the artifacts is unknown. " (parts::sentence(error.detail())) },
+        }
+        (builds::answer(&visit, plan, &query))
+        (why::section(&visit, plan, &overview.chart, query.toolkit))
+        (matrix::section(links, &overview.matrix))
+    };
+    Ok(frame::page(&visit, PageKind::WhatIf, &title, &content).into_response())
+}
+
+fn form(visit: &Visit) -> Markup {
+    controls::form(visit, &what_if::fields(&visit.params))
+}
+
 /// The form keeps what was typed, and no answer is shown for a question that was not understood.
 fn refusal(visit: &Visit, error: ApiError) -> Markup {
     let title = "That question cannot be read";
     let content = html! {
         header.verdict.bad { h1 { (title) } }
-        (controls::form(visit))
+        (form(visit))
         input type="hidden" form=(controls::FORM) name="environment" value=(visit.params.get("environment"));
         p.note.bad role="alert" { (parts::sentence(error.detail())) }
     };
@@ -95,7 +139,7 @@ fn sections(visit: &Visit, mut overview: Overview, query: &PlanQuery) -> (String
     let title = verdict(plan);
     let content = html! {
         header.verdict.bad[!plan.complete] { h1 { (title) } (totals(visit, &overview)) }
-        (controls::form(visit))
+        (form(visit))
         (builds::answer(visit, plan, query))
         (why::section(visit, plan, &overview.chart, query.toolkit))
         (matrix::section(&visit.links, &overview.matrix))

@@ -86,7 +86,10 @@ pub(super) fn node_set(links: &Links, nodes: &NodeSet) -> Markup {
     html! {
         span.nodes {
             @if nodes.count > 1 { (node_count(links, nodes)) }
-            @for id in shown.clone() { " " a.id href=(links.node(id)) { (id) } }
+            @for id in shown.clone() {
+                " "
+                @if links.is_imagined { span.id { (id) } } @else { a.id href=(links.node(id)) { (id) } }
+            }
             @if nodes.count > shown.count() as u64 { " " span.muted { "…" } }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::Uri;
 use axum::http::request::Parts;
-use gpufleet_compat::{Finding, NodeId, NodeSet};
+use gpufleet_compat::{ArtifactName, Finding, NodeId, NodeSet};
 
 use super::page_query::PageQuery;
 use crate::http::app::App;
@@ -24,6 +24,11 @@ impl Visit {
     /// The parameters that go along to other pages.
     pub(super) fn scope(&self) -> PageQuery {
         self.params.only(&["selector"])
+    }
+
+    pub(super) fn of_imagined_fleet(mut self) -> Self {
+        self.links.is_imagined = true;
+        self
     }
 
     /// The list of nodes, within this page's selector and narrowed by one more parameter.
@@ -48,32 +53,38 @@ impl FromRequestParts<Arc<App>> for Visit {
 }
 
 /// Every link is relative, so that the pages work under a proxy's path too.
-pub(super) struct Links(String);
+#[derive(Clone)]
+pub(super) struct Links {
+    root: String,
+    /// The lists of nodes show the real fleet, so the page's counts do not lead there.
+    pub(super) is_imagined: bool,
+}
 
 impl From<&Uri> for Links {
     fn from(uri: &Uri) -> Self {
-        match uri.path().matches('/').count() {
-            0 | 1 => Self("./".to_owned()),
-            slashes => Self("../".repeat(slashes - 1)),
-        }
+        let root = match uri.path().matches('/').count() {
+            0 | 1 => "./".to_owned(),
+            slashes => "../".repeat(slashes - 1),
+        };
+        Self { root, is_imagined: false }
     }
 }
 
 impl Links {
     pub(super) fn root(&self) -> &str {
-        &self.0
+        &self.root
     }
 
     pub(super) fn to(&self, path: &str) -> String {
-        format!("{}{path}", self.0)
+        format!("{}{path}", self.root)
     }
 
     pub(super) fn overview(&self, params: &PageQuery) -> String {
-        format!("{}{params}", self.0)
+        format!("{}{params}", self.root)
     }
 
     pub(super) fn node_list(&self, params: &PageQuery) -> String {
-        format!("{}ui/nodes{params}", self.0)
+        format!("{}ui/nodes{params}", self.root)
     }
 
     pub(super) fn selected(&self, selector: impl ToString) -> String {
@@ -81,12 +92,21 @@ impl Links {
     }
 
     pub(super) fn node(&self, id: &NodeId) -> String {
-        format!("{}ui/nodes/{id}", self.0)
+        format!("{}ui/nodes/{id}", self.root)
+    }
+
+    pub(super) fn artifact_list(&self, params: &PageQuery) -> String {
+        format!("{}ui/artifacts{params}", self.root)
+    }
+
+    pub(super) fn artifact(&self, name: &ArtifactName, params: &PageQuery) -> String {
+        format!("{}ui/artifacts/{name}{params}", self.root)
     }
 
     /// `None` where no selector lists exactly these nodes.
     pub(super) fn nodes(&self, nodes: &NodeSet) -> Option<String> {
         match &nodes.sample[..] {
+            _ if self.is_imagined => None,
             [id] => Some(self.node(id)),
             _ => nodes.selector.as_ref().map(|selector| self.selected(selector)),
         }

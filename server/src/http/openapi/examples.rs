@@ -1,9 +1,9 @@
 //! Example bodies, computed from a small fleet by the code that serves the real ones, so that none goes stale.
 
-use gpufleet_compat::internal::Code;
+use gpufleet_compat::internal::{Code, CodePool, FleetView, StoredCheck, place};
 use gpufleet_compat::{
-    Fleet, Format, Inventory, LibraryQuery, Node, NodeId, NodeSet, Plan, PlanQuery, Refusal, Report, Support,
-    TargetSupport, Timestamp, from_json,
+    ArtifactName, ArtifactOptions, Finding, Fleet, Format, Impact, Inventory, LibraryQuery, Node, NodeId,
+    NodeSet, Plan, PlanQuery, Refusal, Report, Support, TargetSupport, Timestamp, from_json,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -38,6 +38,7 @@ impl Examples {
             table_bodies(),
             access_bodies(sample.now),
             sample.other_bodies(),
+            sample.artifact_bodies().unwrap_or_default(),
         ];
         let rendered = sample.default_plan().render(Format::Nvcc, &PlanQuery::default());
         let cuda_13 = with_toolkit("13.0");
@@ -222,6 +223,50 @@ impl SampleFleet {
         ]
     }
 
+    /// An image for the H200, which a B200 would fail on.
+    fn artifact_bodies(&self) -> Option<Vec<ExampleBody>> {
+        let name: ArtifactName = read(&json!("trainer:1.4"));
+        let build = json!({"targets": "sm_90", "toolkit": "13.0"});
+        let options = json!({"selector": "pool=train", "vendor": "nvidia", "host_arch": "x86_64", "seen_within": "7d",
+            "features": "baseline", "strict": false, "environment": "system"});
+        let stored =
+            StoredCheck::new(&read(&build), &ArtifactOptions::default(), &mut CodePool::default()).ok()?;
+        let view = FleetView::new(self.fleet.clone().into(), self.now);
+        let today = stored.standing(&view, None);
+        let new = |id, devices| json!({"id": id, "driver": {"version": "580.178.04"}, "devices": [devices]});
+        let added = [new("new-01", json!({"capability": "10.0"})), new("new-02", json!({"name": "new GPU"}))];
+        let after = |change| Some(stored.standing(&view.imagine(&read(&change)).ok()?, Some(&today)));
+        let (with_added, without_volta) =
+            (after(json!({"add": added}))?, after(json!({"drop": "id=volta-01"}))?);
+        let impact = |after| json!(Impact::joined([stored.impact(&name, &today, after)]));
+        let change = stored.change(&today, &with_added);
+
+        let images = json!([{"name": "docker://registry.example.com/team/trainer:1.4", "digest": format!("sha256:{}", "5d".repeat(32))}]);
+        let listed = json!({"name": name, "ok": today.ok, "is_current": true, "message": today.message(),
+            "nodes": today.nodes, "added_at": self.now, "options": options, "images": images, "description_bytes": 140_360});
+        let mut shown = listed.clone();
+        shown["check"] = self.check(&build);
+        let entry = json!({"at": self.now, "kind": "changed", "ok": false, "message": change.message, "nodes": change.nodes});
+
+        let format = json!({"format": "slurm-exclude", "allow_unknown": false, "by_name": false});
+        let placement =
+            place(&self.fleet, &read(&build), &read(&json!({})), &read(&format), self.now).ok()?;
+        let other_options =
+            json!({"slurm_nodes": ["hopper-01", "volta-01"], "affinity": {"nodeAffinity": {}}});
+        let mut with_warning = impact(&without_volta);
+        with_warning["warnings"] = json!([Finding::of_restored_data(self.now)]);
+        Some(vec![
+            ("Artifact", shown),
+            ("ArtifactPage", json!({"items": [listed], "next": name})),
+            ("ArtifactHistory", json!({"items": [entry], "next": "12"})),
+            ("Impact", impact(&with_added)),
+            ("Impact", with_warning),
+            ("PlaceRequest", json!({"options": format, "check": build})),
+            ("PlaceRequest", json!({"options": other_options, "artifact": name})),
+            ("Placement", json!(placement)),
+        ])
+    }
+
     fn other_bodies(&self) -> Vec<ExampleBody> {
         let upgrade = json!({"at": self.now, "kind": "driver", "message": "driver 535.183.01 to 580.65.06"});
         let causes = NodeSet::of_ids([&self.hopper.id].into());
@@ -260,7 +305,9 @@ fn access_bodies(now: Timestamp) -> Vec<ExampleBody> {
     let revoked = json!({"id": 2, "role": "enrol", "name": "agents", "created_at": now, "revoked_at": now});
     vec![
         ("NewToken", json!({"role": "read", "name": "build pipelines"})),
+        ("NewToken", json!({"writes_artifacts": true})),
         ("Token", created),
+        ("Token", json!({"writes_artifacts": true})),
         ("TokenList", json!({"items": [token, revoked], "next": null})),
         ("Enrolment", json!({"id": "hopper-01"})),
         ("NodeKey", json!({"id": "hopper-01", "key": secret("node")})),

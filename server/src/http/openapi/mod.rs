@@ -28,6 +28,7 @@ use super::routes;
     ),
     tags(
         (name = "fleet", description = "What to build."),
+        (name = "artifacts", description = "What was shipped, and where it runs."),
         (name = "nodes", description = "The inventory."),
         (name = "access", description = "Tokens, and nodes' keys."),
         (name = "compat", description = "What each toolkit, LLVM, ISA and target supports."),

@@ -35,8 +35,16 @@ pub(super) fn add_cache_headers(operation: &mut Value, method: &Method) {
 }
 
 /// Those that a second sending would do again. The others are the same however often they are sent.
-const KEYED_OPERATIONS: [&str; 6] =
-    ["create_token", "enrol_node", "import_nodes", "label_node", "prune_nodes", "retire_node"];
+const KEYED_OPERATIONS: [&str; 8] = [
+    "add_artifact",
+    "remove_artifact",
+    "create_token",
+    "enrol_node",
+    "import_nodes",
+    "label_node",
+    "prune_nodes",
+    "retire_node",
+];
 
 pub(super) fn add_idempotency_key(operation: &mut Value) {
     if !KEYED_OPERATIONS.iter().any(|id| operation["operationId"] == *id) {

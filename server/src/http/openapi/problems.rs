@@ -7,7 +7,7 @@ use crate::http::access::Permission;
 use crate::http::error::ApiError;
 use crate::http::extract;
 use crate::http::routes::{compat, import, nodes, tokens};
-use crate::store::StoreError;
+use crate::store::{StoreError, too_many_artifacts};
 
 /// The usual meaning of an error status, and an error that `operation` gives with it. The meaning is empty where the
 /// route states its own.
@@ -32,6 +32,9 @@ pub(super) fn example(
             Permission::Admin.denied(),
         ),
         (404, "revoke_token") => ("There is no such token.", tokens::no_such_token(7)),
+        (404, _) if operation.contains("artifact") || operation == "place_job" => {
+            ("There is no such artifact.", ApiError::no_such_artifact(&"trainer:1.4".parse().ok()?))
+        }
         (404, _) if operation.starts_with("describe_") => {
             ("It is not in the tables.", compat::not_in_tables("CUDA 14.0"))
         }
@@ -42,6 +45,7 @@ pub(super) fn example(
         (409, "create_token" | "enrol_node") => {
             ("The server has no tokens, or the `Idempotency-Key` is used up.", tokens::tokens_off())
         }
+        (409, "add_artifact") => ("The server keeps no more artifacts.", too_many_artifacts().into()),
         (409, "label_node") => ("", nodes::label_is_reported("pool")),
         (409, "prune_nodes") => ("", import::nothing_listed()),
         (409, _) => ("The value would leave some node without code.", examples.refusal.clone()?.into()),

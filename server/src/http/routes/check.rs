@@ -12,7 +12,7 @@ use crate::http::error::ApiResult;
 use crate::http::extract::{JsonBody, Params};
 use crate::http::work::Lane;
 
-const MAX_BODY_MIB: usize = 16;
+pub(super) const MAX_BODY_MIB: usize = 16;
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(check_build))

@@ -19,7 +19,8 @@ pub(super) fn routes() -> Routes {
 
 /// Show metrics
 ///
-/// For Prometheus: requests; nodes by capability, driver and state; and whether the default plan is complete.
+/// For Prometheus: requests; nodes by capability, driver and state; whether the default plan is complete; and on how many
+/// nodes each artifact fails.
 #[utoipa::path(get, path = "/metrics", tag = "health", responses((status = OK, description = "The metrics.",
     body = String, content_type = "application/openmetrics-text", example = "gpufleet_plan_complete 1\n# EOF\n")))]
 async fn show_metrics(State(app): State<Arc<App>>, _: NoParams) -> ApiResult<impl IntoResponse> {
@@ -29,6 +30,6 @@ async fn show_metrics(State(app): State<Arc<App>>, _: NoParams) -> ApiResult<imp
         (summary, plan)
     };
     let (summary, plan) = app.with_fleet(Lane::Plans, measure).await?;
-    let text = app.metrics.render(&summary, &plan, &app.snapshot, &app.lanes);
+    let text = app.metrics.render(&summary, &plan, &app.snapshot, &app.verdicts, &app.lanes);
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

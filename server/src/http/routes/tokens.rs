@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use gpufleet_api::{Enrolment, NewToken, NodeKey, Token, TokenList};
+use gpufleet_api::{Enrolment, NewToken, NodeKey, Role, Token, TokenList};
 use gpufleet_compat::internal::Code;
 use utoipa_axum::routes;
 
@@ -51,6 +51,9 @@ async fn create_token(
     KeyedBody(request, new): KeyedBody<NewToken>,
 ) -> ApiResult<Json<Token>> {
     ensure_tokens_are_on(&app)?;
+    if new.writes_artifacts && new.role != Role::Read {
+        return Err(ApiError::invalid_body("writes_artifacts: it goes only with the role read"));
+    }
     let secret =
         secret::generate(new.role.as_str(), request, app.snapshot.salt()).map_err(ApiError::internal)?;
     let hash = secret::hash(&secret);

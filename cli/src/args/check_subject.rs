@@ -1,24 +1,27 @@
-//! The arguments of `gpufleet check`, and the query and request that they make.
+//! The arguments that say what to check, on which nodes and how strictly; and the query and request that they make.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use clap::ArgGroup;
 use gpufleet_compat::{
-    CheckQuery, CheckRequest, Features, LabelKey, LibraryVersion, Policy, Preset, Text, WhatIf,
+    CheckQuery, CheckRequest, ContainerImage, Features, HostArch, LibraryVersion, Policy, Preset, Text,
+    WhatIf,
 };
-use gpufleet_scan::Globs;
+use gpufleet_scan::{Depth, Globs};
 
-use crate::args::{BuiltFileArgs, KeywordParser, NodeSelectionArgs, ToolkitArg, WhatIfArgs};
+use super::built_files::BuiltFileArgs;
+use super::keyword::KeywordParser;
+use super::node_selection::NodeSelectionArgs;
+use super::toolkit::ToolkitArg;
 use crate::files;
-use crate::inventory::InventoryArgs;
+use crate::registry::RegistrySettings;
+use crate::source::Checker;
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(group(ArgGroup::new("subject").args(["files", "targets", "library", "preset"]).required(true).multiple(true)))]
-pub(in crate::commands) struct CheckArgs {
+pub(crate) struct CheckSubjectArgs {
     #[command(flatten)]
-    pub(super) files: BuiltFileArgs,
+    files: BuiltFileArgs,
     /// In the files that match, accept fatbins that do not load as long as one does
     #[arg(long, value_name = "GLOB")]
     allow_partial: Vec<String>,
@@ -28,9 +31,6 @@ pub(in crate::commands) struct CheckArgs {
     /// Pass only machine code that loads in full: no JIT, nothing partial, unknown or unread
     #[arg(long)]
     strict: bool,
-    /// Check even though the server has long been without its database
-    #[arg(long)]
-    allow_stale: bool,
     /// The instructions that your kernels need; an image without them does not count [default: baseline]
     #[arg(long, value_parser = KeywordParser::<Features>::new(Features::WORDS))]
     features: Option<Features>,
@@ -54,22 +54,6 @@ pub(in crate::commands) struct CheckArgs {
 
     #[command(flatten)]
     nodes: NodeSelectionArgs,
-
-    #[command(flatten)]
-    pub(in crate::commands) what_if: WhatIfArgs,
-
-    /// Give a row for each value of this label, such as pool
-    #[arg(long, help_heading = "Output", value_name = "LABEL")]
-    pub(super) by: Option<LabelKey>,
-    /// Also list each file of each package
-    #[arg(long, short, help_heading = "Output")]
-    pub(super) verbose: bool,
-    /// Print the answer as JSON, as the server does
-    #[arg(long, help_heading = "Output")]
-    pub(super) json: bool,
-    /// Also write JUnit XML to this file; - prints it instead
-    #[arg(long, help_heading = "Output", value_name = "FILE")]
-    pub(super) junit: Option<PathBuf>,
 }
 
 fn parse_library(text: &str) -> anyhow::Result<(Text, LibraryVersion)> {
@@ -91,8 +75,11 @@ fn read_policy(path: &Path) -> anyhow::Result<Policy> {
     })
 }
 
-impl CheckArgs {
-    pub(super) fn query(&self) -> CheckQuery {
+impl CheckSubjectArgs {
+    /// The arguments of which any one gives something to check.
+    pub(crate) const SUBJECTS: [&str; 4] = ["files", "targets", "library", "preset"];
+
+    pub(crate) fn query(&self) -> CheckQuery {
         let mut query = CheckQuery::default();
         query.selector = self.nodes.selector.clone();
         query.vendor = self.nodes.vendor;
@@ -100,14 +87,35 @@ impl CheckArgs {
         query.seen_within = self.nodes.seen_within;
         query.features = self.features;
         query.environment = self.environment.clone();
-        query.by = self.by.clone();
         query.strict = self.strict.then_some(true);
-        query.allow_stale = self.allow_stale.then_some(true);
         query
     }
 
-    /// Without any file yet.
-    pub(super) fn request(&self, reading: &InventoryArgs) -> anyhow::Result<CheckRequest> {
+    /// With every platform of each image, since nodes of any architecture may arrive.
+    pub(crate) fn request_for_any_fleet(&self, network: &RegistrySettings) -> anyhow::Result<CheckRequest> {
+        let all_archs = |images: Vec<ContainerImage>, _: &CheckRequest| {
+            Ok(images
+                .into_iter()
+                .flat_map(|image| image.platforms)
+                .map(|platform| platform.host_arch)
+                .collect())
+        };
+        self.with_files(self.without_files()?, network, all_archs)
+    }
+
+    /// With those platforms of each image that the nodes of `checker` take.
+    pub(crate) fn request_for(
+        &self,
+        checker: &Checker<'_>,
+        change: Option<WhatIf>,
+        network: &RegistrySettings,
+    ) -> anyhow::Result<CheckRequest> {
+        let mut request = self.without_files()?;
+        request.what_if = change;
+        self.with_files(request, network, |images, request| archs_of_nodes(checker, request, images))
+    }
+
+    fn without_files(&self) -> anyhow::Result<CheckRequest> {
         let mut request = CheckRequest::default();
         if !self.targets.is_empty() {
             request.targets = Some(self.targets.join(" ").parse()?);
@@ -122,12 +130,42 @@ impl CheckArgs {
             );
         }
         request.policy = self.policy.as_deref().map(read_policy).transpose()?;
-        let change = self.what_if.what_if(self.nodes.selector.as_ref(), reading)?;
-        request.what_if = Some(change).filter(|change| *change != WhatIf::default());
         Ok(request)
     }
 
-    pub(super) fn partial_files(&self) -> anyhow::Result<Globs> {
-        Globs::new(&self.allow_partial)
+    /// `archs_to_read` is given the outlines of the images.
+    fn with_files(
+        &self,
+        mut request: CheckRequest,
+        network: &RegistrySettings,
+        archs_to_read: impl FnOnce(Vec<ContainerImage>, &CheckRequest) -> anyhow::Result<Vec<HostArch>>,
+    ) -> anyhow::Result<CheckRequest> {
+        let partial = Globs::new(&self.allow_partial)?;
+        let inputs = self.files.open(network)?;
+        let archs = archs_to_read(inputs.image_outlines(), &request)?;
+        let description = inputs.read(Depth::Fatbins, |arch| archs.contains(arch))?;
+        request.binaries = description.binaries;
+        request.packages = description.packages;
+        request.unread = description.unread;
+        request.images = description.images;
+        for binary in &mut request.binaries {
+            binary.allow_partial |= partial.matches(binary.name.as_str());
+        }
+        Ok(request)
     }
+}
+
+/// Those of the images' platforms that some chosen node takes. A check before any layer is read tells them.
+fn archs_of_nodes(
+    checker: &Checker<'_>,
+    request: &CheckRequest,
+    images: Vec<ContainerImage>,
+) -> anyhow::Result<Vec<HostArch>> {
+    if images.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut outline = request.clone();
+    outline.images = images;
+    let taken = checker(&outline)?.images.into_iter().filter(|platform| platform.nodes.count > 0);
+    Ok(taken.map(|platform| platform.host_arch).collect())
 }

@@ -20,7 +20,7 @@ pub(super) fn first_names(names: &[impl Display]) -> String {
 }
 
 /// Short enough for a cell or a heading.
-pub(super) fn count_and_first_names(nodes: &NodeSet) -> String {
+pub(crate) fn count_and_first_names(nodes: &NodeSet) -> String {
     let mut nodes = nodes.clone();
     nodes.sample.truncate(MAX_NAMES);
     nodes.to_string()
@@ -33,7 +33,7 @@ pub(super) fn culprits(cause: &Cause) -> String {
 }
 
 /// Its heading, and then the lines below that.
-pub(super) fn lines_of_cause(cause: &Cause) -> Vec<String> {
+pub(crate) fn lines_of_cause(cause: &Cause) -> Vec<String> {
     let heading = format!(
         "{}: {}",
         culprits(cause),
@@ -43,7 +43,11 @@ pub(super) fn lines_of_cause(cause: &Cause) -> Vec<String> {
     [heading].into_iter().chain(details).map(printable).collect()
 }
 
-pub(super) fn lines_of_result(result: &CheckResult) -> Vec<String> {
+pub(crate) fn paragraph_of_cause(cause: &Cause) -> String {
+    lines_of_cause(cause).join("\n  ") + "\n"
+}
+
+pub(crate) fn lines_of_result(result: &CheckResult) -> Vec<String> {
     let heading = outcome(&result.verdict_word(), result.code.as_deref(), &result.nodes);
     let details = details(&result.message, result.fix_phrase(), result.accepted.as_ref(), &result.nodes);
     [heading].into_iter().chain(details).map(printable).collect()

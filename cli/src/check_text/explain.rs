@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use gpufleet_compat::{Cause, Check, CheckResult, CheckedImage, Finding, LabelKey, Verdict};
 use itertools::Itertools;
 
-use super::causes::{count_and_first_names, culprits, lines_of_cause, lines_of_result};
+use super::causes::{count_and_first_names, culprits, lines_of_result, paragraph_of_cause};
 use super::tables::{self, results_by_binary};
 use crate::output::{self, printable};
 use crate::wording::with_flags;
@@ -13,14 +13,14 @@ use crate::wording::with_flags;
 /// A wheel with more files than this is shown as a package, unless the check is verbose.
 const MAX_FILES_OF_A_WHEEL: usize = 5;
 
-pub(super) fn check(check: &Check, by: Option<&LabelKey>, is_verbose: bool) -> anyhow::Result<String> {
+pub(crate) fn check(check: &Check, by: Option<&LabelKey>, is_verbose: bool) -> anyhow::Result<String> {
     let mut paragraphs = vec![conclusion(check)];
     if let Some(label) = by.filter(|_| !check.pools.is_empty()) {
         paragraphs.push(tables::pools(&check.pools, label)?);
     }
     let (needing_action, others): (Vec<_>, Vec<_>) =
         check.causes.iter().partition(|cause| needs_action(cause));
-    paragraphs.extend(needing_action.into_iter().map(|cause| lines_of_cause(cause).join("\n  ") + "\n"));
+    paragraphs.extend(needing_action.into_iter().map(paragraph_of_cause));
     if check.causes.is_empty() {
         paragraphs.extend(causes_of_older_server(check));
     }
@@ -83,7 +83,7 @@ fn causes_of_older_server(check: &Check) -> impl Iterator<Item = String> {
     check.results.iter().filter(is_open).map(paragraph)
 }
 
-fn warning(finding: &Finding) -> String {
+pub(crate) fn warning(finding: &Finding) -> String {
     let nodes = (finding.nodes.count > 0).then(|| format!(" ({})", count_and_first_names(&finding.nodes)));
     let fix = finding.fix_phrase().map(|fix| format!(" {}.", with_flags(&fix)));
     let kind = if ["optional_part", "cuda_compat_used"].contains(&finding.code.as_str()) {

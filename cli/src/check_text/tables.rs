@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gpufleet_compat::{Check, CheckResult, LabelKey, PackageResult, Pool, UnusedTarget};
+use gpufleet_compat::{Check, CheckResult, LabelKey, NodeCounts, PackageResult, Pool, UnusedTarget};
 use itertools::Itertools;
 
 use super::causes::{count_and_first_names, first_names};
@@ -10,21 +10,11 @@ use crate::output::{self, or_blank, printable};
 
 pub(super) fn pools(pools: &[Pool], label: &LabelKey) -> anyhow::Result<String> {
     let row = |pool: &Pool| {
-        let counts = [
-            (pool.fails, "fails"),
-            (pool.unknown, "unknown"),
-            (pool.runs, "runs"),
-            (pool.not_served, "not served"),
-        ];
-        let total: u64 = counts.iter().map(|(count, _)| count).sum();
-        let word = |(count, word): &(u64, &str)| {
-            if *count == total { (*word).to_owned() } else { format!("{word} on {count}") }
-        };
-        let outcome = counts.iter().filter(|(count, _)| *count > 0).map(word).join(", ");
+        let counts = NodeCounts::from(pool);
         [
             pool.value.clone().unwrap_or_else(|| "(no label)".to_owned()),
-            total.to_string(),
-            outcome,
+            counts.total().to_string(),
+            counts.to_string(),
             pool.codes.join(", "),
         ]
     };
@@ -58,7 +48,7 @@ fn verdict_counts(results: &[PackageResult]) -> String {
 }
 
 /// None of the slices is empty.
-pub(super) fn results_by_binary(check: &Check) -> impl Iterator<Item = &[CheckResult]> {
+pub(crate) fn results_by_binary(check: &Check) -> impl Iterator<Item = &[CheckResult]> {
     check.results.chunk_by(|a, b| a.binary == b.binary)
 }
 
