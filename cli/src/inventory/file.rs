@@ -43,15 +43,12 @@ impl InventoryFiles {
     /// The fleet, and the moment to judge its silence at. Freeing the nodes one by one would take a fifth of the run,
     /// just before it ends.
     pub(crate) fn fleet(&self) -> anyhow::Result<(ManuallyDrop<Fleet>, Timestamp)> {
-        let in_parts = self.read_in_parts();
-        let mut inputs = if in_parts.is_some() { Vec::new() } else { self.open()? };
-        let own = match &inputs[..] {
-            [input] if self.is_own_without_flags(input) => {
-                let FleetFile { exported_at, nodes } =
-                    from_json(&input.bytes).with_context(|| files::name(input.path))?;
-                Some((nodes, exported_at))
+        let (own, opened) = match self.read_in_parts() {
+            Some(own) => (Some(own), None),
+            None => {
+                let inputs = self.open()?;
+                (self.read_whole(&inputs)?, Some(inputs))
             }
-            _ => in_parts,
         };
         if let Some((fleet, exported_at)) = own {
             let now = clock::as_of(exported_at);
@@ -60,9 +57,8 @@ impl InventoryFiles {
                 return Ok((ManuallyDrop::new(fleet), now));
             }
         }
-        if inputs.is_empty() {
-            inputs = self.open()?;
-        }
+        // Standard input can be read only once.
+        let inputs = opened.map_or_else(|| self.open(), Ok)?;
         let inventory = ManuallyDrop::new(self.join(inputs, DEFAULT_PREFIX)?);
         let fleet = Fleet::from(&*inventory);
         Ok((ManuallyDrop::new(fleet), clock::as_of(inventory.exported_at)))
@@ -88,6 +84,21 @@ impl InventoryFiles {
         let file = LargeFile { file: File::open(path).ok()?, size };
         let head = InventoryInput { path, bytes: file.head()?, fallback_id: None };
         if self.is_own_without_flags(&head) { file.fleet() } else { None }
+    }
+
+    /// `None` unless they are one file of gpufleet's own.
+    fn read_whole(
+        &self,
+        inputs: &[InventoryInput<'_>],
+    ) -> anyhow::Result<Option<(Fleet, Option<Timestamp>)>> {
+        match inputs {
+            [input] if self.is_own_without_flags(input) => {
+                let FleetFile { exported_at, nodes } =
+                    from_json(&input.bytes).with_context(|| files::name(input.path))?;
+                Ok(Some((nodes, exported_at)))
+            }
+            _ => Ok(None),
+        }
     }
 
     fn open(&self) -> anyhow::Result<Vec<InventoryInput<'_>>> {

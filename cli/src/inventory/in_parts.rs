@@ -96,9 +96,9 @@ impl LargeFile {
     /// The place just after the first comma from `from` on that a node follows.
     fn cut_after(&self, from: u64) -> Option<u64> {
         let window = self.window(from)?;
+        // The window may end within a character, but not just after a brace.
+        let end = window.iter().rposition(|byte| *byte == b'}').map_or(0, |brace| brace + 1);
         let is_before_node = |after: &usize| {
-            // The window may end within a character, but not just after a brace.
-            let end = window.iter().rposition(|byte| *byte == b'}').map_or(0, |brace| brace + 1);
             let text =
                 window.get(*after..end).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default();
             NodeReader::default().read(text).is_some()
