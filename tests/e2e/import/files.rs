@@ -1,6 +1,6 @@
 //! Several files about one fleet, and files that are refused.
 
-use super::{ALL_FORMS, FURTHER_FORMS, brief, fixture, gpufleet};
+use super::{ALL_FORMS, FURTHER_FORMS, brief, fixture, gpufleet, read_text};
 
 #[test]
 fn an_ambiguous_file_is_refused_by_line_and_cause() {
@@ -157,4 +157,25 @@ fn a_paste_with_prompts_or_fences_reads_as_the_file_does() {
             assert_eq!(nodes(&pasted), nodes(&text), "{name}");
         }
     }
+}
+
+#[test]
+fn a_gpu_that_is_named_around_a_tools_output_keeps_the_plan_incomplete() {
+    let sample = "DCGM_FI_DEV_GPU_TEMP{gpu=\"0\",modelName=\"NVIDIA L4\",Hostname=\"n\"} 31\n";
+    let dcgm = format!("# HELP also for a P100\n{sample}kube_pod_info{{pod=\"a100-job\"}} 1\n");
+    for output in [
+        "NodeName=n CPUTot=8\n   Gres=gpu:l4:1\n   Reason=lent its P100\n",
+        "# Once a P100\nNodeName=n Gres=gpu:l4:1\nSuspendExcParts = \\\n  p100\n",
+        "NODELIST GRES\nn gpu:l4:1\n",
+        &dcgm,
+    ] {
+        let page = |prose: &str| format!("{prose}\n\n```\nme@k80-login:~$ ask\n{output}```\n");
+        for harmless in ["Here is one of our L4 nodes.", "The V100 nodes were retired."] {
+            assert_eq!(read_text(page(harmless)), ["n 1x8.9"], "{output}");
+        }
+        gpufleet("targets --inventory - --driver 580.65.06 --format cmake", page("The others have a V100."))
+            .expect(1, "line 1 names \"V100\", which no node");
+    }
+    let gathered = format!("n: {sample}n: GPU 1: Tesla V100-PCIE-16GB (UUID: GPU-1)\n");
+    assert_eq!(read_text(gathered), ["n 1x8.9 1x? !gpu_not_described"]);
 }

@@ -66,7 +66,7 @@ fn a_manuals_page_is_read_for_its_table_of_hardware() {
     assert_eq!(read_text(format!("{page}\nThe K80 nodes were retired in May.\n")), expected);
     let with_more = format!("{page}\nAsk us for access to the two V100 nodes.\n");
     gpufleet("targets --inventory - --driver 580.65.06 --format cmake", with_more)
-        .expect(1, "names \"V100\", which no row");
+        .expect(1, "names \"V100\", which no node");
 }
 
 #[test]

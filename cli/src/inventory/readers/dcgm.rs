@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, ensure};
 use gpufleet_compat::{Device, NodeId, Report, Text, Vendor};
+use itertools::Itertools;
 
-use super::other_lines;
+use super::{other_lines, remarks};
 use crate::inventory::node_list::NodeList;
 use crate::inventory::parse::cells::{self, present, quoted};
 use crate::inventory::parse::text::InputLine;
@@ -42,7 +43,15 @@ pub(crate) fn read(
             (None, None) => id_of_file()?,
         };
         labels.add_to(list.report(id)?)
-    })
+    })?;
+    remarks::add_gpus_around_output(lines.iter().copied().filter(is_prose), list)
+}
+
+/// Neither a comment nor a sample with labels. Those of other exporters name pods and hosts, which may be called anything.
+fn is_prose(line: &InputLine<'_>) -> bool {
+    let is_metric = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c));
+    !line.text.starts_with('#')
+        && !line.text.split_once('{').is_some_and(|(name, _)| is_metric(name.trim_end()))
 }
 
 /// What pdsh or clush gathered from one host.
@@ -52,6 +61,8 @@ pub(crate) fn read_one(lines: &[InputLine<'_>]) -> anyhow::Result<Report> {
     if report.devices.is_empty() {
         other_lines::add_failure(&mut report, "dcgm-exporter listed no GPU")?;
     }
+    let prose = lines.iter().copied().filter(is_prose).map(|line| line.text).collect_vec();
+    other_lines::read(&mut report, &prose)?;
     Ok(report)
 }
 

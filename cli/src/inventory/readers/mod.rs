@@ -5,6 +5,7 @@ pub(super) mod gathered;
 pub(super) mod kubernetes;
 pub(super) mod other_lines;
 pub(super) mod probe;
+mod remarks;
 pub(super) mod rocminfo;
 pub(super) mod sheet;
 pub(super) mod slurm;

@@ -6,7 +6,6 @@ use gpufleet_compat::LabelKey;
 use itertools::Itertools;
 
 use super::layout::SheetLayout;
-use super::remarks::UnreadText;
 use super::rows::SheetReader;
 use super::sample::{SAMPLE_ROWS, SheetRow};
 use super::titles::is_header_of_kinds;
@@ -14,6 +13,7 @@ use crate::inventory::node_list::NodeList;
 use crate::inventory::parse::cells::{self, has_model_cell};
 use crate::inventory::parse::header::{TableHeader, split, width};
 use crate::inventory::parse::text::InputLine;
+use crate::inventory::readers::remarks::UnreadText;
 
 fn find_header(lines: &[InputLine<'_>]) -> Option<TableHeader> {
     TableHeader::find(lines).or_else(|| TableHeader::find_by(lines, is_header_of_kinds))

@@ -9,13 +9,13 @@ use itertools::Itertools;
 use super::counts::number;
 use super::gpu_cell::{self, says_none};
 use super::layout::SheetLayout;
-use super::remarks::other_gpu;
 use super::sample::cell_at;
 use super::titles::speaks_of_gpus;
 use crate::inventory::device::{capability_of, is_identified};
 use crate::inventory::parse::cells::{self, MAX_COUNT, quoted};
 use crate::inventory::parse::columns::{Column, is_of_further_model, is_title_of_remarks};
 use crate::inventory::parse::mentions::names_gpu;
+use crate::inventory::readers::remarks::other_gpu;
 use crate::inventory::report_ext::ReportExt;
 
 /// Beside remarks, these may tell of a node's hardware. A rack or a room may well be `A10`.

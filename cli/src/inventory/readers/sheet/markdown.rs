@@ -8,7 +8,6 @@ use pulldown_cmark::{BrokenLink, Event, LinkType, Options, Parser};
 use super::counts::number;
 use super::host_cell::{Hyphens, has_numbered_hosts, hostlist};
 use super::layout::SheetLayout;
-use super::remarks::UnreadText;
 use super::rows::SheetReader;
 use super::sample::{SAMPLE_ROWS, SheetRow};
 use super::titles::speaks_of_gpus;
@@ -17,6 +16,7 @@ use crate::inventory::parse::columns::{Column, ColumnPositions, MAX_COLUMNS};
 use crate::inventory::parse::hostlist::HostlistExpander;
 use crate::inventory::parse::mentions::names_gpu;
 use crate::inventory::parse::text::InputLine;
+use crate::inventory::readers::remarks::UnreadText;
 
 /// How far into a file a table is looked for, in lines that are not blank.
 const MAX_LINES_BEFORE_TABLE: usize = 2000;
@@ -96,8 +96,7 @@ pub(super) fn read(
             list.add_unread_gpus("table", &message, "Mend that table, or give the others alone")?;
         }
     }
-    unread
-        .extend(unread_lines.iter().map(|line| UnreadText { line: line.number, text: line.text.to_owned() }));
+    unread.extend(unread_lines.into_iter().map(UnreadText::from));
     Ok(unread)
 }
 

@@ -11,13 +11,13 @@ mod hosts;
 mod layout;
 pub(crate) mod markdown;
 mod other_rows;
-mod remarks;
 mod rows;
 mod sample;
 mod titles;
 
 use gpufleet_compat::LabelKey;
 
+use super::remarks;
 use crate::inventory::node_list::NodeList;
 use crate::inventory::parse::text::InputLine;
 
@@ -33,5 +33,5 @@ pub(crate) fn read(
     } else {
         csv::read(text, lines, kept_labels, list)?
     };
-    remarks::add_gpus_of_unread_text(&unread_text, list)
+    remarks::add_gpus_of_unread_text(&unread_text, "Give that GPU a row, or give the table alone", list)
 }

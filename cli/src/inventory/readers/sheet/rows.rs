@@ -9,11 +9,11 @@ use super::gpus::{RowGpus, count_at};
 use super::hosts::RowHosts;
 use super::layout::SheetLayout;
 use super::other_rows;
-use super::remarks::UnreadText;
 use super::sample::{SheetRow, cell_at};
 use crate::inventory::node_list::NodeList;
 use crate::inventory::parse::cells::{self, present, quoted};
 use crate::inventory::parse::columns::{Column, plain_title};
+use crate::inventory::readers::remarks::UnreadText;
 use crate::inventory::report_ext::ReportExt;
 use crate::inventory::warnings::InventoryWarnings;
 

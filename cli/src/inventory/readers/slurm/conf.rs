@@ -14,6 +14,7 @@ use crate::inventory::parse::cells::quoted;
 use crate::inventory::parse::gres;
 use crate::inventory::parse::hostlist::split_outside_brackets;
 use crate::inventory::parse::text::{self, InputLine};
+use crate::inventory::readers::remarks::add_gpus_around_output;
 
 const MAX_INCLUDED_FILES: usize = 1000;
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -25,6 +26,12 @@ pub(crate) fn is_setting(line: &str) -> bool {
         .any(|known| key.eq_ignore_ascii_case(known))
 }
 
+/// Whether a line starts as a setting or a field does, and not as prose.
+pub(super) fn starts_with_key(line: &str) -> bool {
+    let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    line.split_once('=').is_some_and(|(key, _)| is_key(key.trim_end()))
+}
+
 /// `folder` is the file's, in which `Include` looks for a relative path.
 pub(crate) fn read(
     lines: &[InputLine<'_>],
@@ -34,7 +41,20 @@ pub(crate) fn read(
     let mut reader = ConfReader { folder, ..ConfReader::default() };
     reader.read_lines(lines, 0, list)?;
     ensure!(!list.nodes.is_empty(), "it defines no node; run scontrol -a show nodes");
-    reader.label_partitions(list)
+    reader.label_partitions(list)?;
+    let first_lines =
+        lines.chunk_by(goes_on).map(|parts| InputLine { text: without_comment(parts[0].text), ..parts[0] });
+    let is_prose = |line: &InputLine<'_>| !starts_with_key(line.text) && included_path(line.text).is_none();
+    add_gpus_around_output(first_lines.filter(is_prose), list)
+}
+
+fn goes_on(line: &InputLine<'_>, next: &InputLine<'_>) -> bool {
+    without_comment(line.text).ends_with('\\') && next.number == line.number + 1
+}
+
+fn included_path(line: &str) -> Option<&str> {
+    let (word, path) = line.split_once(char::is_whitespace)?;
+    word.eq_ignore_ascii_case("include").then(|| path.trim().trim_matches('"'))
 }
 
 /// A `#` starts one even between quotes, unless a backslash is before it.
@@ -112,9 +132,6 @@ impl ConfReader<'_> {
         depth: usize,
         list: &mut NodeList,
     ) -> anyhow::Result<()> {
-        let goes_on = |line: &InputLine<'_>, next: &InputLine<'_>| {
-            without_comment(line.text).ends_with('\\') && next.number == line.number + 1
-        };
         for parts in lines.chunk_by(goes_on) {
             let line = joined(parts);
             self.read_line(&line, depth, list).with_context(|| parts[0].location())?;
@@ -123,10 +140,8 @@ impl ConfReader<'_> {
     }
 
     fn read_line(&mut self, line: &str, depth: usize, list: &mut NodeList) -> anyhow::Result<()> {
-        if let Some((word, path)) = line.split_once(char::is_whitespace)
-            && word.eq_ignore_ascii_case("include")
-        {
-            return self.include(path.trim().trim_matches('"'), depth, list);
+        if let Some(path) = included_path(line) {
+            return self.include(path, depth, list);
         }
         let settings = Settings::parse(line);
         let (key, name) = settings.pairs.first().cloned().unwrap_or_default();

@@ -2,10 +2,12 @@
 
 use anyhow::{Context, ensure};
 
+use super::conf::starts_with_key;
 use super::nodes::{SlurmNode, SlurmNodes};
 use crate::inventory::node_list::NodeList;
 use crate::inventory::parse::gres;
 use crate::inventory::parse::text::InputLine;
+use crate::inventory::readers::remarks::add_gpus_around_output;
 
 /// People write these, and so their words are not fields.
 const FREE_TEXT: [&str; 3] = ["Reason=", "Comment=", "Extra="];
@@ -35,7 +37,7 @@ pub(crate) fn read(lines: &[InputLine<'_>], list: &mut NodeList) -> anyhow::Resu
         added.with_context(|| block[0].location())?;
     }
     ensure!(!list.nodes.is_empty(), "no line starts with NodeName=, as those of scontrol -a show nodes do");
-    Ok(())
+    add_gpus_around_output(lines.iter().copied().filter(|line| !starts_with_key(line.text)), list)
 }
 
 fn check_preamble(lines: &[InputLine<'_>]) -> anyhow::Result<()> {

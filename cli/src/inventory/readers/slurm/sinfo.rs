@@ -9,6 +9,7 @@ use crate::inventory::node_list::NodeList;
 use crate::inventory::parse::cells::{self, is_digits, quoted};
 use crate::inventory::parse::gres::{self, SINFO_COMMAND};
 use crate::inventory::parse::text::InputLine;
+use crate::inventory::readers::remarks::add_gpus_around_output;
 
 fn is_gres(field: &str) -> bool {
     field == "(null)" || gres::has_gpus(field)
@@ -100,11 +101,12 @@ pub(crate) fn read(text: &str, list: &mut NodeList) -> anyhow::Result<()> {
         nodes: SlurmNodes::default(),
         gres_column: FilledColumn::default(),
         node_column: FilledColumn::default(),
+        lines_above: Vec::new(),
     };
     // Not trimmed, since the padding shows a column's width.
     for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         let line = line.trim_start_matches('\u{feff}');
-        reader.read_line(line, list).with_context(|| format!("line {number}"))?;
+        reader.read_line(line, number, list).with_context(|| format!("line {number}"))?;
     }
     for (title, column) in [("GRES", reader.gres_column), ("NODELIST", reader.node_column)] {
         let message = format!("the {title} fills its column, and may have been cut; run {SINFO_COMMAND}");
@@ -112,7 +114,7 @@ pub(crate) fn read(text: &str, list: &mut NodeList) -> anyhow::Result<()> {
     }
     let has_header = !reader.layout.titles.is_empty();
     ensure!(has_header || !list.nodes.is_empty(), "no line is a row of {SINFO_COMMAND}");
-    Ok(())
+    add_gpus_around_output(reader.lines_above, list)
 }
 
 struct SinfoReader<'a> {
@@ -120,10 +122,12 @@ struct SinfoReader<'a> {
     nodes: SlurmNodes,
     gres_column: FilledColumn,
     node_column: FilledColumn,
+    /// Those before the first row that were taken for titles.
+    lines_above: Vec<InputLine<'a>>,
 }
 
 impl<'a> SinfoReader<'a> {
-    fn read_line(&mut self, line: &'a str, list: &mut NodeList) -> anyhow::Result<()> {
+    fn read_line(&mut self, line: &'a str, number: usize, list: &mut NodeList) -> anyhow::Result<()> {
         let mut fields = split_fields(line);
         // Some lines of `%all` end in a bar.
         if fields.len() > self.layout.titles.len() && fields.last().is_some_and(|field| field.text.is_empty())
@@ -153,6 +157,7 @@ impl<'a> SinfoReader<'a> {
             "{} is not a row of sinfo: it lacks its header, or its columns run together; run {SINFO_COMMAND}",
             quoted(line)
         );
+        self.lines_above.push(InputLine { number, text: line });
         if !line.contains("sinfo") {
             list.warnings.add(format!("{} is taken for a title, and not for a node", quoted(line)), None);
         }

@@ -1,4 +1,4 @@
-//! GPUs that a table's file names outside the cells that are read: in notes, headings and prose.
+//! GPUs that a file of many nodes names outside what is read: in notes, headings and prose.
 
 use gpufleet_compat::Device;
 use itertools::Itertools;
@@ -7,6 +7,7 @@ use crate::inventory::device::has_capability;
 use crate::inventory::node_list::NodeList;
 use crate::inventory::parse::cells::{lowercase_alphanumeric, quoted};
 use crate::inventory::parse::mentions::{GpuMention, gpus_in};
+use crate::inventory::parse::text::{InputLine, is_prompt};
 
 /// A sentence with one of these is about a GPU that is not there.
 const WORDS_OF_ABSENCE: &str =
@@ -42,13 +43,33 @@ fn is_absent(gpu: &GpuMention<'_>, sentence: &str) -> bool {
         || gpu.rest.contains(" replaced by")
 }
 
-/// A line of the file that no table's reader took.
+/// A line of the file that no reader took.
 pub(super) struct UnreadText {
     pub(super) line: usize,
     pub(super) text: String,
 }
 
-pub(super) fn add_gpus_of_unread_text(texts: &[UnreadText], list: &mut NodeList) -> anyhow::Result<()> {
+impl From<&InputLine<'_>> for UnreadText {
+    fn from(line: &InputLine<'_>) -> Self {
+        Self { line: line.number, text: line.text.to_owned() }
+    }
+}
+
+/// For the lines around a tool's output. A manual shows one node as an example, and tells of the others in prose.
+pub(super) fn add_gpus_around_output<'a>(
+    lines: impl IntoIterator<Item = InputLine<'a>>,
+    list: &mut NodeList,
+) -> anyhow::Result<()> {
+    // Hosts are often named after a GPU, and not always after their own.
+    let texts = lines.into_iter().filter(|line| !is_prompt(line.text)).map(|line| UnreadText::from(&line));
+    add_gpus_of_unread_text(&texts.collect_vec(), "Give the tool's output alone, and for all nodes", list)
+}
+
+pub(super) fn add_gpus_of_unread_text(
+    texts: &[UnreadText],
+    fix: &str,
+    list: &mut NodeList,
+) -> anyhow::Result<()> {
     if texts.is_empty() {
         return Ok(());
     }
@@ -58,8 +79,8 @@ pub(super) fn add_gpus_of_unread_text(texts: &[UnreadText], list: &mut NodeList)
         texts.iter().filter_map(|unread| Some((unread.line, other_gpu(&unread.text, &devices)?.name)));
     let others = others.unique_by(|(_, name)| lowercase_alphanumeric(name)).take(100).collect_vec();
     for (line, name) in others {
-        let message = format!("line {line} names {}, which no row that was read has", quoted(name));
-        list.add_unread_gpus(name, &message, "Give that GPU a row, or give the table alone")?;
+        let message = format!("line {line} names {}, which no node that was read has", quoted(name));
+        list.add_unread_gpus(name, &message, fix)?;
     }
     Ok(())
 }
