@@ -182,3 +182,14 @@ fn slices_and_partitions_are_not_counted_as_gpus() {
         ["n 1xgfx942"]
     );
 }
+
+#[test]
+fn a_manifest_on_a_page_does_not_make_the_page_yaml() {
+    let example = "Ask for a GPU like this:\n\n```yaml\napiVersion: v1\nkind: Pod\n```\n\n";
+    assert_eq!(read_text(format!("{example}| Host | GPU |\n|--|--|\n| n | 2x L4 |\n")), ["n 2x8.9"]);
+    assert_eq!(read_text(format!("{example}{}", fixture("dcgm.txt"))), read("dcgm.txt"));
+    let node = "metadata:\n  name: n\n";
+    for start in ["# saved\n---\napiVersion: v1\n", "kind: \"Node\"\napiVersion: v1\n"] {
+        assert_eq!(read_text(format!("{start}{node}")), ["n"]);
+    }
+}
