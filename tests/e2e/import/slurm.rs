@@ -140,3 +140,11 @@ fn counts_and_partitions_are_not_taken_for_hosts() {
     }
     gpufleet("nodes --inventory -", "gpu:a100:4 g1\ngpu:v100:2 g2\n").expect(2, "cannot tell its form");
 }
+
+#[test]
+fn text_below_sinfos_rows_is_not_blamed_on_its_columns() {
+    let with = |line: &str| gpufleet("import --dry-run -", format!("NODELIST GRES\na gpu:l4:1\n{line}\n"));
+    with("Ask us for more.")
+        .expect(2, "line 3: \"Ask us for more.\" is not a row of sinfo; give the whole output");
+    with("bgpu:l4:1").expect(2, "its columns run together");
+}

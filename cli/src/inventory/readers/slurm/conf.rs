@@ -223,7 +223,7 @@ impl ConfReader<'_> {
             }
             if unknown_count > 0 {
                 let message = format!(
-                    "the partition {} has {unknown_count} nodes that no NodeName defines",
+                    "no NodeName defines {unknown_count} of the nodes of the partition {}",
                     quoted(&name)
                 );
                 list.add_unread_gpus(

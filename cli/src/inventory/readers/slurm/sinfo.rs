@@ -151,10 +151,15 @@ impl<'a> SinfoReader<'a> {
         let is_damaged_row = gres.is_some_and(|gres| gres == "N/A" || gres::is_start_of_gpu(gres))
             || line.contains("gpu:")
             || line.contains("(null)");
-        let is_title = list.nodes.is_empty() && !is_damaged_row && !cells::is_complaint(line);
         ensure!(
-            is_title,
+            !is_damaged_row,
             "{} is not a row of sinfo: it lacks its header, or its columns run together; run {SINFO_COMMAND}",
+            quoted(line)
+        );
+        // Below the first row, it may be what is left of a node's.
+        ensure!(
+            list.nodes.is_empty() && !cells::is_complaint(line),
+            "{} is not a row of sinfo; give the whole output of {SINFO_COMMAND}, and nothing else",
             quoted(line)
         );
         self.lines_above.push(InputLine { number, text: line });
