@@ -256,3 +256,14 @@ fn the_partitions_of_an_instinct_are_one_gpu() {
     let partitions: String = (2..10).map(|number| format!("Agent {number}{agent}")).collect();
     assert_eq!(read_host(&format!("{start}{partitions}*** Done ***\n")), read_host(&text));
 }
+
+#[test]
+fn a_gpu_that_is_listed_again_without_its_mig_devices_is_one_gpu() {
+    let list = fixture("list-01.txt");
+    let links = format!("{}\n\t Link 0: 25 GB/s\n", list.lines().next().unwrap());
+    for text in [format!("{list}{links}"), format!("{links}{list}")] {
+        assert_eq!(read_host(&text), "n 1x9.0 1x7.5");
+        let outcome = gpufleet("import --dry-run --id n -", text);
+        assert_eq!(outcome.json()["nodes"][0]["devices"][0]["mig_enabled"], true);
+    }
+}

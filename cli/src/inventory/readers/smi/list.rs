@@ -24,13 +24,23 @@ pub(crate) fn read(lines: &[InputLine<'_>]) -> anyhow::Result<Report> {
     for (position, line) in lines.iter().enumerate() {
         if let Some((index, description)) = split_index(line.text) {
             let is_split = lines.get(position + 1).is_some_and(is_mig_device);
-            let added = device(description, is_split).and_then(|device| host.add_gpu(device, Some(index)));
+            let added = device(description, is_split).and_then(|device| add_gpu(&mut host, device, index));
             added.with_context(|| line.location())?;
         } else if !is_mig_device(line) {
             host.other_lines.push(line.text);
         }
     }
     host.finish()
+}
+
+/// `nvidia-smi nvlink` repeats each GPU's line, without its MIG devices.
+fn add_gpu(host: &mut SmiHost<'_>, mut device: Device, index: u32) -> anyhow::Result<()> {
+    let is_same = |known: &&mut Device| known.uuid.is_some() && known.uuid == device.uuid;
+    if let Some(known) = host.report.devices.iter_mut().find(is_same) {
+        known.mig_enabled = known.mig_enabled.or(device.mig_enabled);
+        device.mig_enabled = known.mig_enabled;
+    }
+    host.add_gpu(device, Some(index))
 }
 
 fn device(description: &str, is_split: bool) -> anyhow::Result<Device> {
