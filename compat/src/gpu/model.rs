@@ -276,6 +276,8 @@ mod tests {
                 "nvidia-h100-mega-80gb|NVIDIA H100 80GB HBM3|h100nvl|DGX H100|NVIDIA H20-3e|NVIDIA GH200 144G HBM3e",
             ),
             ("12.0", "nvidia-rtx-pro-6000|NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition"),
+            ("7.5", "rtx2070s|gtx_1660s"),
+            ("8.9", "rtx4070s|RTX 4080S"),
             ("5.0", "Quadro M1000 Mobile"),
             ("8.9", "NVIDIA RTX 2000 Ada Generation Laptop GPU"),
             ("5.2", "GeForce GTX TITAN X|Quadro M2200 Mobile|GTX 960"),
