@@ -267,3 +267,9 @@ fn a_gpu_that_is_listed_again_without_its_mig_devices_is_one_gpu() {
         assert_eq!(outcome.json()["nodes"][0]["devices"][0]["mig_enabled"], true);
     }
 }
+
+#[test]
+fn a_bus_id_below_a_list_is_no_row_of_it() {
+    let text = format!("{}GPU 00000000:3B:00.0\nGPU 00000002:00:00.0\n", fixture("list-01.txt"));
+    assert_eq!(read_host(&text), "n 1x9.0 1x7.5");
+}

@@ -4,7 +4,7 @@ use anyhow::Context;
 use gpufleet_compat::{Device, Report, Text};
 
 use super::host::SmiHost;
-use crate::inventory::parse::cells::{is_whole_uuid, present};
+use crate::inventory::parse::cells::{is_whole_uuid, pci_address, present};
 use crate::inventory::parse::text::InputLine;
 
 /// PyTorch's `collect_env` prints the same lines without the UUID.
@@ -12,9 +12,10 @@ pub(crate) fn is_row(line: &str) -> bool {
     split_index(line).is_some() && (line.contains("(UUID:") || line.contains("(S/N:"))
 }
 
-/// Of `GPU 0: Tesla T4 (UUID: GPU-…)`.
+/// Of `GPU 0: Tesla T4 (UUID: GPU-…)`, and not of the `GPU 00000000:01:00.0` of `nvidia-smi -q`.
 fn split_index(line: &str) -> Option<(u32, &str)> {
-    let (index, rest) = line.strip_prefix("GPU ")?.split_once(':')?;
+    let (index, rest) =
+        line.strip_prefix("GPU ").filter(|text| pci_address(text).is_none())?.split_once(':')?;
     Some((index.parse().ok()?, rest))
 }
 
