@@ -273,3 +273,17 @@ fn a_bus_id_below_a_list_is_no_row_of_it() {
     let text = format!("{}GPU 00000000:3B:00.0\nGPU 00000002:00:00.0\n", fixture("list-01.txt"));
     assert_eq!(read_host(&text), "n 1x9.0 1x7.5");
 }
+
+#[test]
+fn text_about_ecc_errors_or_idle_links_is_no_failure_of_nvidia_smi() {
+    let with = |line: &str| read_host(&format!("{}{line}\n", fixture("list-01.txt")));
+    for line in [
+        "NVIDIA's driver counts ECC errors since it was loaded.",
+        "Then run nvidia-smi --query-gpu=ecc.errors.corrected.volatile.total",
+        "NVML: Unable to retrieve NVLink information",
+        "NVIDIA H100 PCIe, [Function Not Found]",
+    ] {
+        assert_eq!(with(line), "n 1x9.0 1x7.5", "{line}");
+    }
+    assert_eq!(with("Failed to initialize NVML: Unknown Error"), "n 1x9.0 1x7.5 !gpu_unreadable");
+}

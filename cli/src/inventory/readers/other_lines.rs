@@ -99,5 +99,8 @@ pub(crate) fn is_failure_of_tool(line: &str) -> bool {
         "rocminfo",
     ];
     let lowercase = line.to_ascii_lowercase();
-    words_of_tools.iter().any(|word| lowercase.contains(word)) && is_complaint(line)
+    // nvidia-smi's counters, and its answers about unused links and a field that it lacks. None hides a GPU.
+    let harmless = ["ecc errors", "ecc.errors", "retrieve nvlink information", "[function not found]"];
+    let says = |signs: &[&str]| signs.iter().any(|sign| lowercase.contains(sign));
+    says(&words_of_tools) && is_complaint(line) && !says(&harmless)
 }
