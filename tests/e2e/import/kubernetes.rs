@@ -193,3 +193,9 @@ fn a_manifest_on_a_page_does_not_make_the_page_yaml() {
         assert_eq!(read_text(format!("{start}{node}")), ["n"]);
     }
 }
+
+#[test]
+fn yaml_far_down_a_page_is_not_taken_for_the_output_of_pdsh() {
+    let page = "Some words first.\n".repeat(100) + &fixture("nodes.yaml").repeat(10);
+    gpufleet("import --dry-run -", page).expect(2, "unchanged YAML of kubectl");
+}

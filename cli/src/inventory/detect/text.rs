@@ -100,7 +100,9 @@ fn detect_form(lines: &[InputLine<'_>]) -> anyhow::Result<TextForm> {
         return Err(form.refusal());
     }
     if gathered::is_gathered(lines) {
-        return Ok(TextForm::Gathered);
+        // The keys of YAML far down a page look like the hosts before pdsh's lines.
+        let has_yaml = has_line(lines, kubernetes::is_kind);
+        return Ok(if has_yaml { TextForm::Plain(Form::Kubernetes) } else { TextForm::Gathered });
     }
     let form = of_slurm.or(of_one_host).or_else(|| form_of_rows(lines));
     form.map(TextForm::Plain).ok_or_else(|| unknown_form(lines))

@@ -50,17 +50,15 @@ struct ItemReader<'a> {
 /// `apiVersion` counts only at the start, since a manual may show a Pod beside a table or another tool's output.
 pub(crate) fn is_yaml(lines: &[InputLine<'_>]) -> bool {
     let mut start = lines.iter().take(100).map(|line| line.text);
-    let is_kind = |line: &str| {
-        let kind = line
-            .trim_start_matches("- ")
-            .strip_prefix("kind:")
-            .map(|kind| kind.trim_matches([' ', '"', '\'']));
-        kind.is_some_and(|kind| {
-            ["List", "Node", "NodeList", "ResourceSlice", "ResourceSliceList"].contains(&kind)
-        })
-    };
     let first = start.clone().find(|line| !line.starts_with('#') && *line != "---");
     first.is_some_and(|line| line.starts_with("apiVersion:")) || start.any(is_kind)
+}
+
+/// Whether a line of YAML states a kind that is read.
+pub(crate) fn is_kind(line: &str) -> bool {
+    let kinds = ["List", "Node", "NodeList", "ResourceSlice", "ResourceSliceList"];
+    let kind = line.trim_start_matches("- ").strip_prefix("kind:");
+    kind.is_some_and(|kind| kinds.contains(&kind.trim_matches([' ', '"', '\''])))
 }
 
 /// Returns the form of the items, if there are any.
