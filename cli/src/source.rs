@@ -109,7 +109,7 @@ impl FleetSource {
         match self {
             Self::Server(client) => Ok(client),
             Self::File(_) => {
-                bail!("this command needs a server; an inventory file is only read, so edit it instead")
+                bail!("this command needs a server; an inventory file is only read, and stores nothing")
             }
         }
     }

@@ -63,7 +63,7 @@ def test_a_nodes_page_says_what_will_not_run_there(page, shipped):
             "failing",
             "everywhere",
         ),
-        ({"assume_driver": "580.65.06", "assume_on": "pool=train"}, "1 would newly pass", "passing", "cuda13"),
+        ({"assume_driver": "580.65.06", "assume_on": "pool=train"}, "1 would run on more nodes", "passing", "cuda13"),
         ({"drop": "pool=train"}, "1 of 3 artifacts would newly FAIL", "failing", "hopper-only"),
     ],
 )

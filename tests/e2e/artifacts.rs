@@ -38,6 +38,16 @@ fn verdicts(server: &Server) -> Value {
     page["items"].as_array().unwrap().iter().map(|item| json!([item["name"], item["ok"]])).collect()
 }
 
+/// On a copy of the database that `statement` has changed while no server was following it.
+fn start_after_downtime(server: &Server, statement: &str) -> Server {
+    server.sql("CREATE DATABASE copy");
+    let copy = server.url_of_database("copy");
+    let script = r#"pg_dump "$0" | psql -Xq "$1" && psql -Xq "$1" -c "$2""#;
+    ProgramOutput::of(Command::new("sh").args(["-c", script, &server.database_url(), &copy, statement]))
+        .expect(0, "");
+    Server::with(&["--database-url", &copy])
+}
+
 #[test]
 fn a_gpu_that_reports_to_another_replica_changes_the_verdict_the_history_and_the_metric() {
     let owner = Server::start();
@@ -76,6 +86,37 @@ fn a_gpu_that_reports_to_another_replica_changes_the_verdict_the_history_and_the
         assert!(change["message"].as_str().unwrap().contains(what), "{change}");
         assert_eq!(change["nodes"]["sample"], json!(["blackwell"]));
     }
+}
+
+#[test]
+fn changes_in_one_round_after_another_each_have_their_entry_and_cause() {
+    let server = Server::start();
+    server.put("hopper", &report("9.0", DRIVER));
+    server.send("PUT", "/artifacts/x", &build("sm_90")).json();
+    for capability in ["7.0", "9.0", "10.0", "8.0", "9.0"] {
+        server.put("restless", &report(capability, DRIVER));
+        verdicts(&server);
+    }
+    let changes = history(&server, "x");
+    assert_eq!(column(&changes, "kind"), json!(["passes", "changed", "fails", "passes", "fails", "added"]));
+    assert!(
+        changes.as_array().unwrap()[..5]
+            .iter()
+            .all(|change| change["nodes"]["sample"] == json!(["restless"]))
+    );
+}
+
+#[test]
+fn agents_that_no_server_could_hear_change_no_verdict() {
+    let server = Server::start();
+    server.import(&json!({"nodes": [with(report("9.0", DRIVER), "id", json!("hopper"))]}));
+    server.put("volta", &report("7.0", DRIVER));
+    server.send("PUT", "/artifacts/x?seen_within=1h", &build("sm_90")).json();
+    let later = start_after_downtime(&server, "UPDATE nodes SET last_seen = last_seen - interval '2 hours'");
+    for artifact in [&later.get("/artifacts").json()["items"][0], &later.get("/artifacts/x").json()] {
+        assert_eq!((&artifact["ok"], &artifact["is_current"]), (&json!(false), &json!(false)), "{artifact}");
+    }
+    assert_eq!(column(&history(&later, "x"), "kind"), json!(["added"]));
 }
 
 #[test]
@@ -222,16 +263,11 @@ fn a_change_that_no_server_saw_is_recorded_with_the_failing_nodes() {
     server.put("volta", &with(report("7.0", DRIVER), "labels", json!({"pool": "old"})));
     server.put("hopper", &report("9.0", DRIVER));
     server.send("PUT", "/artifacts/x?selector=!pool", &build("sm_90")).json();
-    server.sql("CREATE DATABASE copy");
-    let copy = server.url_of_database("copy");
-    let script =
-        r#"pg_dump "$0" | psql -Xq "$1" && psql -Xq "$1" -c "UPDATE nodes SET reported_labels = '{}'""#;
-    ProgramOutput::of(Command::new("sh").args(["-c", script, &server.database_url(), &copy])).expect(0, "");
-    let later = Server::with(&["--database-url", &copy]);
+    let later = start_after_downtime(&server, "UPDATE nodes SET reported_labels = '{}'");
     let change = eventually("it is recorded", || {
         Some(history(&later, "x")[0].clone()).filter(|change| change["kind"] == "fails")
     });
-    assert!(change["message"].as_str().unwrap().contains("No running server saw the change"), "{change}");
+    assert!(change["message"].as_str().unwrap().contains("No server was running"), "{change}");
     assert_eq!(change["nodes"]["sample"], json!(["volta"]));
 }
 
@@ -247,7 +283,7 @@ fn silence_alone_changes_the_verdict_of_an_artifact_that_leaves_silent_nodes_out
     let change = eventually("it passes again", || {
         Some(history(&server, "x")[0].clone()).filter(|change| change["kind"] == "passes")
     });
-    assert!(change["message"].as_str().unwrap().contains("no longer chosen"), "{change}");
+    assert!(change["message"].as_str().unwrap().contains("silent for too long"), "{change}");
 }
 
 #[test]
@@ -275,6 +311,9 @@ fn impact_exits_with_1_if_an_artifact_would_newly_fail() {
         order.contains("no_kernel_image) on 4 nodes: b200-1") && order.contains("code=sm_100"),
         "{order}"
     );
+    std::fs::write(&file, "host,gpu,driver\nb200-1,B200,580.65.06\n").unwrap();
+    let unlabelled = run(&server, &format!("impact --add {}", file.display())).expect(0, "").stdout;
+    assert!(unlabelled.contains("For 1, the selector matches none of the added nodes"), "{unlabelled}");
     run(&server, "impact").expect(2, "--assume-driver");
     run(&server, "impact --drop pool=none").expect(2, "matches no node");
     assert_eq!(verdicts(&server), json!([["new", false], ["old", true]]));

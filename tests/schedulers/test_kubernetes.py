@@ -6,6 +6,7 @@ Each node gets a pod that can go only there. There is no kubelet, so pods are pl
 import json
 import os
 import random
+import re
 import tempfile
 from pathlib import Path
 
@@ -13,9 +14,10 @@ import pytest
 from control_plane import control_plane
 from processes import background, eventually, run
 
+REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ["GPUFLEET_TOOLS"]) / "kubernetes/bin"
 GPUS = ["7.0", "7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "12.0"]
-DRIVERS = ["470.57.02", "535.183.01", "550.127.08", "570.124.06", "580.48.01", "580.178.04"]
+DRIVERS = ["470.57.02", "535.183.01", "550.127.08", "570.124.06", "580.65.05", "580.65.06", "580.178.04"]
 REQUIREMENT = "cuda>=12.8 brand=tesla,driver>=535,driver<536 brand=tesla,driver>=550,driver<551"
 BUILDS = [
     ["--targets", "sm_80 sm_90", "--toolkit", "12.4"],
@@ -49,12 +51,12 @@ def random_node(chance, name, is_plain=False):
         "driver": {"version": driver},
         "devices": [device],
     }
-    driver_label = chance.choice(["cuda.driver-version", "cuda.driver"])
+    driver_label, third = chance.choice([("cuda.driver-version", "revision"), ("cuda.driver", "rev")])
     labels = {"kubernetes.io/arch": arch, "pool": pool}
     for stem, version in [("gpu.compute", gpu), (driver_label, driver)]:
         labels |= {
             f"nvidia.com/{stem}.{part}": value
-            for part, value in zip(["major", "minor"], version.split("."), strict=False)
+            for part, value in zip(["major", "minor", third], version.split("."), strict=False)
         }
     match None if is_plain else chance.randrange(14):
         case 0:
@@ -150,7 +152,7 @@ def test_pods_are_bound_to_exactly_the_passing_nodes_also_those_that_arrive_late
 
 
 @pytest.mark.parametrize(
-    "flags", [["--selector", "pool=a"], ["--affinity", "own.json"], ["--by-name", "--selector", "pool!=b"]]
+    "flags", [["--selector", "pool=a"], ["--affinity", "own.json"], ["--by-name", "--affinity", "own.json"]]
 )
 def test_a_selector_or_the_pods_own_affinity_narrows_it(kubectl, gpufleet, tmp_path, flags):
     in_pools = [{"matchExpressions": [{"key": "pool", "operator": "In", "values": [pool]}]} for pool in "ac"]
@@ -167,3 +169,22 @@ def test_a_selector_or_the_pods_own_affinity_narrows_it(kubectl, gpufleet, tmp_p
         == {name for name in everywhere if labels[name]["pool"] == "a"}
         < everywhere
     )
+
+
+def test_the_manuals_recipe_keeps_the_jobs_own_affinity(kubectl, start_server, binaries, tmp_path):
+    manual = (REPOSITORY / "docs/placement.md").read_text()
+    recipe = next(block for block in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL) if "kubectl" in block)
+    in_pool = {"key": "pool", "operator": "In", "values": ["train"]}
+    required = {"nodeSelectorTerms": [{"matchExpressions": [in_pool]}]}
+    pod = {"restartPolicy": "Never", "containers": [{"name": "job", "image": "job"}]}
+    pod["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}, "spec": {"template": {"spec": pod}}}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    (tmp_path / "kubeconfig").write_text(kubectl("config", "view", "--raw").stdout)
+    settings = {"PATH": f"{binaries}:{PROGRAMS}:{os.environ['PATH']}", "HOME": str(tmp_path), "KUBECONFIG": "kubeconfig"}
+    prepare = f"gpufleet import {REPOSITORY}/examples/fleet.json; gpufleet artifacts add trainer:1.4 --targets sm_90 --toolkit 12.8"
+    run("sh", "-ec", f"{prepare}\n{recipe}", cwd=tmp_path, GPUFLEET_SERVER=start_server(), **settings)
+
+    stored = json.loads(kubectl("get", "job", "job", "-o", "json").stdout)["spec"]["template"]["spec"]["affinity"]
+    terms = stored["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert terms and all(term["matchExpressions"][0] == in_pool and len(term["matchExpressions"]) > 1 for term in terms)

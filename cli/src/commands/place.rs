@@ -61,7 +61,7 @@ pub(super) struct PlaceArgs {
     /// For slurm-exclude: a file with the names of all Slurm's nodes [default: ask sinfo]
     #[arg(long, help_heading = "Output", value_name = "FILE")]
     slurm_nodes: Option<PathBuf>,
-    /// For k8s-affinity: a file with the pod's own affinity, as YAML or JSON, to narrow
+    /// For k8s-affinity: your manifest, or its pod's affinity, as YAML or JSON; the value keeps its rules
     #[arg(long, help_heading = "Output", value_name = "FILE")]
     affinity: Option<PathBuf>,
     /// For k8s-affinity: name each node, for a cluster without the labels of GPU feature discovery

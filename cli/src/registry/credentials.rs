@@ -64,8 +64,9 @@ fn find_in(config: &str, image: &ImageReference) -> anyhow::Result<Option<Docker
     for entry in entries.filter_map(|(_, entry)| entry.as_object_mut()) {
         entry.retain(|_, value| value != "");
     }
+    let tidied = config.to_string();
     for key in keys(&config["auths"], image) {
-        match get_credential_from_reader(config.to_string().as_bytes(), &key) {
+        match get_credential_from_reader(tidied.as_bytes(), &key) {
             Ok(secret) => return Ok(Some(secret)),
             Err(CredentialRetrievalError::NoCredentialConfigured) => {}
             Err(CredentialRetrievalError::HelperFailure { stdout, .. })

@@ -132,6 +132,8 @@ pub struct Impact {
     pub message: String,
     /// How many artifacts were judged.
     pub artifact_count: u64,
+    /// How many of them are judged on none of the added nodes, since their selectors match none. 0 if none is added.
+    pub unconcerned_count: u64,
     /// Those that would fail on a node on which they do not fail today, or would cease to pass.
     pub newly_failing: Vec<ArtifactImpact>,
     /// Those whose verdict would become unknown on a node on which it is not today.

@@ -30,10 +30,7 @@ pub(super) struct Comparison<'a> {
 }
 
 fn outcome(standing: &Standing, place: Whereabouts) -> Option<Outcome> {
-    match place {
-        Whereabouts::Chosen(kind) => standing.outcome(kind),
-        Whereabouts::NotInFleet | Whereabouts::NotChosen => None,
-    }
+    standing.outcome(place.kind()?)
 }
 
 pub(super) fn nodes_of(moves: &[&Move]) -> NodeSet {
@@ -87,22 +84,24 @@ impl<'a> Comparison<'a> {
 
     fn what_happened(&self, own: &Move) -> String {
         let (old, new) = (&self.earlier.index.kinds, &self.later.index.kinds);
-        match (own.from, own.to) {
-            (Whereabouts::Chosen(from), Whereabouts::Chosen(to)) => {
-                format!("with {}", old[from].changes_to(&new[to]))
-            }
-            (Whereabouts::NotInFleet, Whereabouts::Chosen(to)) => format!("added, with {}", new[to].title()),
-            (Whereabouts::NotChosen, Whereabouts::Chosen(to)) => {
-                format!("newly chosen, with {}", new[to].title())
-            }
-            (Whereabouts::Chosen(from), Whereabouts::NotInFleet) => {
-                format!("retired, with {}", old[from].title())
-            }
-            (Whereabouts::Chosen(from), Whereabouts::NotChosen) => {
-                format!("no longer chosen, with {}", old[from].title())
-            }
-            _ => "changed".to_owned(),
-        }
+        use Whereabouts::*;
+        let (verb, kind) = match (own.from, own.to) {
+            (Chosen(from), Chosen(to)) => return format!("with {}", old[from].changes_to(&new[to])),
+            (NotInFleet, Chosen(to)) => ("added", &new[to]),
+            (NotSelected, Chosen(to)) => ("newly in the selector", &new[to]),
+            (SetAside, Chosen(to)) => ("no longer set aside", &new[to]),
+            (Silent, Chosen(to)) => ("heard again", &new[to]),
+            (Chosen(from), NotInFleet) => ("retired", &old[from]),
+            (Chosen(from), NotSelected) => ("no longer in the selector", &old[from]),
+            (Chosen(from), SetAside) => ("set aside", &old[from]),
+            (Chosen(from), Silent) => ("silent for too long", &old[from]),
+            _ => return "changed".to_owned(),
+        };
+        format!("{verb}, with {}", kind.title())
+    }
+
+    pub(super) fn has_added_nodes(&self) -> bool {
+        self.moves.iter().any(|own| own.from == Whereabouts::NotInFleet)
     }
 
     pub(super) fn causes_before(&self, moves: &[&Move]) -> Vec<Cause> {
@@ -114,10 +113,8 @@ impl<'a> Comparison<'a> {
     }
 
     fn causes(&self, standing: &Standing, moves: &[&Move], end: fn(&Move) -> Whereabouts) -> Vec<Cause> {
-        let with_kind = moves.iter().filter_map(|own| match end(own) {
-            Whereabouts::Chosen(kind) => Some((&standing.index.kinds[kind], &own.nodes)),
-            Whereabouts::NotInFleet | Whereabouts::NotChosen => None,
-        });
+        let with_kind =
+            moves.iter().filter_map(|own| Some((&standing.index.kinds[end(own).kind()?], &own.nodes)));
         self.check.with_checker(|checker| checker.open_causes(with_kind))
     }
 }

@@ -7,10 +7,11 @@ use super::stored_check::StoredCheck;
 use crate::check::{Cause, Outcome};
 use crate::fleet::Move;
 use crate::value::ArtifactName;
+use crate::what_if::WhatIf;
 
 impl StoredCheck {
-    /// Both are standings of this check. The conclusion is left to `Impact::joined`.
-    pub fn impact(&self, name: &ArtifactName, today: &Standing, after: &Standing) -> Impact {
+    /// Both are standings of this check, and `change` is between them. The conclusion is left to `Impact::joined`.
+    pub fn impact(&self, name: &ArtifactName, change: &WhatIf, today: &Standing, after: &Standing) -> Impact {
         let comparison = Comparison::new(self, today, after);
         let entry = |conclusion: &str, moves: &[&Move], causes: Vec<Cause>| ArtifactImpact {
             name: name.clone(),
@@ -21,7 +22,9 @@ impl StoredCheck {
             causes,
         };
         let nodes = |moves: &[&Move]| counted_nodes(moves.iter().map(|own| own.nodes.count).sum());
-        let mut impact = Impact { artifact_count: 1, ..Impact::default() };
+        let is_unconcerned = !change.add.is_empty() && !comparison.has_added_nodes();
+        let mut impact =
+            Impact { artifact_count: 1, unconcerned_count: is_unconcerned.into(), ..Impact::default() };
 
         let failing = comparison.newly(Outcome::Fails);
         if !failing.is_empty() {
@@ -62,6 +65,7 @@ impl Impact {
         let mut all = Self::default();
         for part in parts {
             all.artifact_count += part.artifact_count;
+            all.unconcerned_count += part.unconcerned_count;
             all.newly_failing.extend(part.newly_failing);
             all.newly_unknown.extend(part.newly_unknown);
             all.newly_passing.extend(part.newly_passing);
@@ -84,8 +88,18 @@ impl Impact {
         if !self.newly_unknown.is_empty() {
             message += &format!("; {} would be unknown on more nodes", self.newly_unknown.len());
         }
-        if !self.newly_passing.is_empty() {
-            message += &format!("; {} would newly pass, on some nodes or all", self.newly_passing.len());
+        let passing = self.newly_passing.iter().filter(|artifact| artifact.ok_after).count();
+        if passing > 0 {
+            message += &format!("; {passing} would newly pass");
+        }
+        if self.newly_passing.len() > passing {
+            message += &format!("; {} would run on more nodes", self.newly_passing.len() - passing);
+        }
+        if self.unconcerned_count > 0 {
+            message += &format!(
+                ". For {}, the selector matches none of the added nodes; check their labels",
+                self.unconcerned_count
+            );
         }
         message
     }

@@ -9,7 +9,7 @@ use super::answer::NodeCounts;
 use super::stored_check::StoredCheck;
 use super::view::FleetView;
 use crate::check::{KindVerdict, Outcome};
-use crate::fleet::{KindId, KindIndex};
+use crate::fleet::{KindCounts, KindId, KindIndex};
 use crate::node::{LabelKey, LabelValue};
 use crate::value::NodeId;
 
@@ -18,11 +18,12 @@ pub struct Standing {
     pub(super) index: Arc<KindIndex>,
     /// For each kind of `index`. All that have chosen nodes have one.
     verdicts: Vec<Option<KindVerdict>>,
+    counts: Arc<KindCounts>,
     /// As in the check.
     pub ok: bool,
     /// The chosen nodes.
     pub nodes: NodeCounts,
-    /// Changes with `ok`, and with the GPUs and drivers that it fails on. Servers store it.
+    /// Changes with `ok`, and with the GPUs, drivers and codes of its failures. Servers store it.
     pub signature: u64,
     /// How many kinds had to be judged for it.
     pub judged_kinds: usize,
@@ -32,11 +33,13 @@ impl StoredCheck {
     /// `earlier` is any other standing of this check.
     pub fn standing(&self, view: &FleetView, earlier: Option<&Standing>) -> Standing {
         let index = view.index(self.uses_stacks);
-        let mut verdicts = match earlier {
-            Some(earlier) => index.ids_in(&earlier.index).iter().map(|id| earlier.verdicts[(*id)?]).collect(),
-            None => vec![None; index.kinds.len()],
+        let (mut verdicts, counts) = match earlier {
+            Some(earlier) => (
+                index.ids_in(&earlier.index).iter().map(|id| earlier.verdicts[(*id)?]).collect(),
+                index.counts_since(&earlier.index, &earlier.counts, self.scope()),
+            ),
+            None => (vec![None; index.kinds.len()], index.counts(self.scope())),
         };
-        let counts = index.counts(self.scope());
         let new_ids = counts.iter().map(|(id, _)| *id).filter(|id| verdicts[*id].is_none()).collect_vec();
         if !new_ids.is_empty() {
             let kinds = new_ids.iter().map(|id| &index.kinds[*id]).collect_vec();
@@ -48,15 +51,20 @@ impl StoredCheck {
         let mut standing = Standing {
             index: Arc::clone(index),
             verdicts,
+            counts: Arc::clone(&counts),
             ok,
             nodes: NodeCounts::default(),
             signature: 0,
             judged_kinds: new_ids.len(),
         };
         standing.nodes = standing.count(&counts);
-        let failing = counts.iter().filter(|(id, _)| standing.outcome(*id) == Some(Outcome::Fails));
+        let failure_hash = |(id, _): &(KindId, u64)| {
+            let verdict = standing.verdicts[*id].filter(|verdict| verdict.outcome == Some(Outcome::Fails))?;
+            // A product, so that two kinds cannot swap their codes unseen.
+            Some(index.title_hashes[*id].wrapping_mul(verdict.codes_hash | 1))
+        };
         standing.signature =
-            failing.map(|(id, _)| index.title_hashes[*id]).unique().fold(ok.into(), u64::wrapping_add);
+            counts.iter().filter_map(failure_hash).unique().fold(ok.into(), u64::wrapping_add);
         standing
     }
 

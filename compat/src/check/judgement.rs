@@ -61,9 +61,9 @@ impl Judgement {
         Self { summary: Some(summary.into()), ..self }
     }
 
-    /// All that decides whether it passes.
+    /// Its code, and all that decides whether it passes.
     pub(super) fn without_words(&self) -> Self {
-        Self { accepted: self.accepted.clone(), ..Self::new(self.verdict, "", None) }
+        Self { code: self.code, accepted: self.accepted.clone(), ..Self::new(self.verdict, "", None) }
     }
 
     /// What a policy knows it by.

@@ -9,11 +9,14 @@ use super::{Binary, Cause, CheckError, CheckQuery, CheckRequest};
 use crate::finding::Findings;
 use crate::fleet::{Census, NodeKind, NodeSample};
 use crate::gpu::Vendor;
+use crate::value::short_hash;
 
 #[derive(Clone, Copy)]
 pub(crate) struct KindVerdict {
     /// `None` if the check is not about such nodes, as when they have no GPU.
     pub(crate) outcome: Option<Outcome>,
+    /// A hash of the codes with which it fails.
+    pub(crate) codes_hash: u64,
     /// A strict check fails whatever the nodes.
     pub(crate) is_barred: bool,
     /// A check with only unknown results does not pass.
@@ -37,6 +40,7 @@ impl KindVerdict {
     ) -> Vec<Self> {
         let unjudged = Self {
             outcome: None,
+            codes_hash: 0,
             is_barred: strict_obstacle.is_some(),
             is_decided: false,
             lacks_vendor: Vendor::ALL.map(|vendor| served.requires(vendor)),
@@ -49,6 +53,10 @@ impl KindVerdict {
             for (lacks, vendor) in verdict.lacks_vendor.iter_mut().zip(Vendor::ALL) {
                 *lacks &= vendor != gpus.vendor;
             }
+        }
+        for (group, codes) in &state.results.refusals {
+            verdicts[*group].codes_hash =
+                short_hash(&codes.iter().flatten().map(|code| code.as_str()).sorted().join(" "));
         }
         verdicts
     }

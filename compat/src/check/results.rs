@@ -1,12 +1,13 @@
 //! Gathers like judgements into results, and draws the conclusion from them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::acceptances::PolicyUse;
 use super::causes::{Causes, Subject};
 use super::judgement::Judgement;
 use super::{Cause, CheckResult, Verdict};
+use crate::code::Code;
 use crate::finding::WordedFix;
 use crate::fleet::{Census, NodeGroupId, NodeGroups, NodeSet};
 use crate::gpu::GpuCapability;
@@ -67,6 +68,8 @@ pub(super) struct Results<'a> {
     pub(super) doubted: NodeGroups,
     /// Those with any other result.
     pub(super) decided: NodeGroups,
+    /// For each group, the codes of its results that do not pass.
+    pub(super) refusals: BTreeMap<NodeGroupId, BTreeSet<Option<Code>>>,
     failure_count: usize,
     /// Most binaries of a build fare alike on the same nodes.
     node_sets: HashMap<NodeGroups, NodeSet>,
@@ -83,6 +86,7 @@ impl<'a> Results<'a> {
             refused: NodeGroups::new(),
             doubted: NodeGroups::new(),
             decided: NodeGroups::new(),
+            refusals: BTreeMap::new(),
             failure_count: 0,
             node_sets: HashMap::new(),
         }
@@ -131,6 +135,9 @@ impl<'a> Results<'a> {
             if !passes {
                 self.failure_count += 1;
                 self.refused.extend(&groups);
+                groups
+                    .iter()
+                    .for_each(|group| _ = self.refusals.entry(*group).or_default().insert(judgement.code));
             } else if is_doubt {
                 self.doubted.extend(&groups);
             } else {

@@ -130,9 +130,7 @@ fn request_fix(fix: &RequestFix) -> Phrase {
             Phrase::of("check the file that this one is linked into, or add machine code for the device")
         }
         CheckUnpacked => Phrase::of("repair, unpack or exclude it, or accept file_unread in a policy"),
-        ListSlurmNodes => {
-            Phrase::of("give the output of `sinfo -a -h -N -o %N` with ").parameter("slurm_nodes", "FILE")
-        }
+        ListSlurmNodes => Phrase::of("run `gpufleet place` where sinfo is, or with --slurm-nodes FILE"),
         CorrectPolicy => Phrase::of("correct the entry, or remove it"),
         CheckEnvironment(name) => Phrase::of(format!("check the environment {name}")),
     }

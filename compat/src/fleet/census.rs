@@ -32,6 +32,15 @@ impl NodeSample {
             self.first.push(id.clone());
         }
     }
+
+    /// No node is in both.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        if self.first.get(SAMPLE_SIZE - 1).is_none_or(|last| other.first.first().is_some_and(|id| id < last))
+        {
+            self.first = self.first.iter().merge(&other.first).take(SAMPLE_SIZE).cloned().collect();
+        }
+    }
 }
 
 /// What sets nodes of one class apart in an answer.

@@ -69,12 +69,10 @@ impl NodeKind {
     pub(crate) fn changes_to(&self, later: &Self) -> String {
         let facts = |kind: &Self| {
             let profile = kind.profile();
-            let faults = Some(profile.faults.iter().join(", ")).filter(|faults| !faults.is_empty());
             [
                 ("GPUs", kind.gpus()),
                 ("driver", kind.driver().unwrap_or("unknown".to_owned())),
                 ("host", profile.arch.to_string()),
-                ("problems", faults.unwrap_or("none".to_owned())),
                 (
                     "container runtime",
                     kind.runtime_label.as_ref().map_or("not set", LabelValue::as_str).to_owned(),
@@ -82,8 +80,17 @@ impl NodeKind {
             ]
         };
         let pairs = facts(self).into_iter().zip(facts(later)).filter(|(old, new)| old != new);
-        let changes =
-            pairs.map(|((name, old), (_, new))| format!("{name} {new} in place of {old}")).join(", ");
+        let values = pairs.map(|((name, old), (_, new))| format!("{name} {new} in place of {old}"));
+        let (old_faults, new_faults) = (&self.profile().faults, &later.profile().faults);
+        let begun = new_faults
+            .iter()
+            .filter(|code| !old_faults.contains(code))
+            .map(|code| format!("the new problem {code}"));
+        let ended = old_faults
+            .iter()
+            .filter(|code| !new_faults.contains(code))
+            .map(|code| format!("the problem {code} solved"));
+        let changes = values.chain(begun).chain(ended).join(", ");
         match changes.is_empty() {
             true if self.stack != later.stack => "other libraries or compilers".to_owned(),
             true => "another report of the same GPUs and driver".to_owned(),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::{HashMap, HashMapExt};
-use sha2::{Digest, Sha256};
 
 use super::choice::Choice;
 use super::class::Class;
@@ -16,7 +15,7 @@ use super::memo::Memo;
 use super::nodes::{Fleet, Row, Slot};
 use super::selector::Selector;
 use crate::node::{LabelKey, LabelValue, Labels};
-use crate::value::{NodeId, Period, Timestamp};
+use crate::value::{NodeId, Period, Timestamp, short_hash};
 
 /// An index into `KindIndex::kinds`.
 pub(crate) type KindId = usize;
@@ -35,7 +34,7 @@ impl NodeScope<'_> {
 }
 
 /// The kinds that have chosen nodes, each with their number.
-type KindCounts = Vec<(KindId, u64)>;
+pub(crate) type KindCounts = Vec<(KindId, u64)>;
 
 pub(crate) struct KindIndex {
     /// No two indexes of a process have the same.
@@ -47,7 +46,7 @@ pub(crate) struct KindIndex {
     pub(crate) title_hashes: Vec<u64>,
     pub(super) ids: HashMap<NodeKind, KindId>,
     kind_of_slot: Vec<u32>,
-    counts: Memo<String, KindCounts>,
+    pub(super) counts: Memo<String, KindCounts>,
     counts_by_label: Memo<(String, LabelKey), BTreeMap<Option<LabelValue>, KindCounts>>,
     pub(super) comparisons: Comparisons,
 }
@@ -55,7 +54,7 @@ pub(crate) struct KindIndex {
 /// The nodes of an index that a scope chooses.
 pub(super) struct ChosenNodes<'a> {
     fleet: &'a Fleet,
-    choice: Choice<'a>,
+    pub(super) choice: Choice<'a>,
     heard_since: Option<Heard>,
 }
 
@@ -109,10 +108,7 @@ impl KindIndex {
             });
             kind_of_slot[slot] = *id as u32;
         });
-        let title_hash = |kind: &NodeKind| {
-            let hash = Sha256::digest(format!("{} {}", kind.title(), kind.profile().arch));
-            hash.first_chunk().copied().map_or(0, u64::from_le_bytes)
-        };
+        let title_hash = |kind: &NodeKind| short_hash(&format!("{} {}", kind.title(), kind.profile().arch));
         Self {
             number: NEXT_NUMBER.fetch_add(1, Ordering::Relaxed),
             fleet: fleet.clone(),

@@ -3,19 +3,28 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
-use itertools::{EitherOrBoth, Itertools};
+use itertools::Itertools;
 
 use super::census::NodeSample;
-use super::kind_index::{ChosenNodes, KindId, KindIndex, NodeScope};
+use super::kind_index::{ChosenNodes, KindCounts, KindId, KindIndex, NodeScope};
 use super::memo::Memo;
 use super::nodes::Slot;
+use super::selector::SelectorKey;
 
 /// Where a node stands at one moment.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Whereabouts {
     NotInFleet,
-    NotChosen,
+    NotSelected,
+    SetAside,
+    Silent,
     Chosen(KindId),
+}
+
+impl Whereabouts {
+    pub(crate) fn kind(self) -> Option<KindId> {
+        if let Self::Chosen(kind) = self { Some(kind) } else { None }
+    }
 }
 
 /// Nodes that changed alike. `from` is of the earlier index, and `to` of the later.
@@ -25,14 +34,40 @@ pub(crate) struct Move {
     pub(crate) nodes: NodeSample,
 }
 
-/// A node's slot in the earlier fleet and in the later.
-type SlotPair = (Option<u32>, Option<u32>);
+/// Nodes that a scope treats alike, with the slots that one of them has in the earlier fleet and in the later.
+struct LikeNodes {
+    before: Option<Slot>,
+    now: Option<Slot>,
+    nodes: NodeSample,
+}
+
+/// How closely two fleets must be compared for a scope.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Grain {
+    /// The changed nodes, in groups that share their labels, profile and stack.
+    Rows,
+    /// The changed nodes one by one, since the selector tests ids.
+    Nodes,
+    /// Every node, since time alone can move any.
+    AllNodes,
+}
+
+impl Grain {
+    fn of(scope: NodeScope<'_>) -> Self {
+        let mut requirements = scope.selector.iter().flat_map(|selector| &selector.0);
+        match scope.seen_within {
+            Some(_) => Self::AllNodes,
+            None if requirements.any(|requirement| requirement.key == SelectorKey::Id) => Self::Nodes,
+            None => Self::Rows,
+        }
+    }
+}
 
 /// What a later index has worked out about earlier ones, each known by its number.
 #[derive(Default)]
 pub(super) struct Comparisons {
     earlier_ids: Memo<u64, Vec<Option<KindId>>>,
-    changed: Memo<(u64, bool), Vec<SlotPair>>,
+    changed: Memo<(u64, Grain), Vec<LikeNodes>>,
     moves: Memo<(u64, String), Vec<Move>>,
 }
 
@@ -43,24 +78,53 @@ impl KindIndex {
         self.comparisons.earlier_ids.get(earlier.number, look_up)
     }
 
-    /// The nodes whose kind has changed, or which `scope` has begun or ceased to choose.
+    /// As `counts`, from those of an earlier index. Between two moments few nodes change, so it is far quicker.
+    pub(crate) fn counts_since(
+        &self,
+        earlier: &Self,
+        earlier_counts: &KindCounts,
+        scope: NodeScope<'_>,
+    ) -> Arc<KindCounts> {
+        if Grain::of(scope) == Grain::AllNodes {
+            return self.counts(scope);
+        }
+        self.counts.get(scope.key(), || {
+            let moves = self.moves_since(earlier, scope);
+            let mut stayed = vec![0; earlier.kinds.len()];
+            earlier_counts.iter().for_each(|(id, count)| stayed[*id] = *count);
+            for (from, own) in moves.iter().filter_map(|own| Some((own.from.kind()?, own))) {
+                stayed[from] -= own.nodes.count;
+            }
+            let mut counts =
+                self.ids_in(earlier).iter().map(|id| id.map_or(0, |id| stayed[id])).collect_vec();
+            for (to, own) in moves.iter().filter_map(|own| Some((own.to.kind()?, own))) {
+                counts[to] += own.nodes.count;
+            }
+            counts.into_iter().enumerate().filter(|(_, count)| *count > 0).collect()
+        })
+    }
+
+    /// The nodes whose kind has changed, or which `scope` has begun or ceased to choose. The largest moves come first.
     pub(crate) fn moves_since(&self, earlier: &Self, scope: NodeScope<'_>) -> Arc<Vec<Move>> {
         self.comparisons.moves.get((earlier.number, scope.key()), || {
+            let changed = self.changed_since(earlier, Grain::of(scope));
+            if changed.is_empty() {
+                return Vec::new();
+            }
             let earlier_ids = self.ids_in(earlier);
             let (chosen_before, chosen_now) = (earlier.chosen(scope), self.chosen(scope));
             let mut samples = HashMap::<_, NodeSample>::new();
-            for (before, now) in self.changed_since(earlier, scope.seen_within.is_some()).iter() {
-                let (from, to) =
-                    (earlier.whereabouts(&chosen_before, *before), self.whereabouts(&chosen_now, *now));
-                let has_moved = match (from, to) {
-                    (Whereabouts::Chosen(old), Whereabouts::Chosen(new)) => earlier_ids[new] != Some(old),
-                    (Whereabouts::Chosen(_), _) | (_, Whereabouts::Chosen(_)) => true,
-                    _ => false,
+            for like in changed.iter() {
+                let (from, to) = (
+                    earlier.whereabouts(&chosen_before, like.before),
+                    self.whereabouts(&chosen_now, like.now),
+                );
+                let has_moved = match (from.kind(), to.kind()) {
+                    (Some(old), Some(new)) => earlier_ids[new] != Some(old),
+                    (old, new) => old.or(new).is_some(),
                 };
-                let id = now.map(|slot| &self.fleet.ids[slot as Slot]);
-                let id = id.or_else(|| before.map(|slot| &earlier.fleet.ids[slot as Slot]));
-                if let Some(id) = id.filter(|_| has_moved) {
-                    samples.entry((from, to)).or_default().add(id);
+                if has_moved {
+                    samples.entry((from, to)).or_default().merge(&like.nodes);
                 }
             }
             let ordered =
@@ -70,31 +134,50 @@ impl KindIndex {
     }
 
     #[inline]
-    fn whereabouts(&self, chosen: &ChosenNodes<'_>, slot: Option<u32>) -> Whereabouts {
-        match slot.map(|slot| slot as Slot) {
+    fn whereabouts(&self, chosen: &ChosenNodes<'_>, slot: Option<Slot>) -> Whereabouts {
+        match slot {
             None => Whereabouts::NotInFleet,
             Some(slot) if chosen.has(slot) => Whereabouts::Chosen(self.kind_at(slot)),
-            Some(_) => Whereabouts::NotChosen,
+            Some(slot) if !chosen.choice.has(slot) => Whereabouts::NotSelected,
+            Some(slot) if self.fleet.at(slot).is_some_and(|node| node.labels.set_aside()) => {
+                Whereabouts::SetAside
+            }
+            Some(_) => Whereabouts::Silent,
         }
     }
 
-    /// By id. If silence matters, time alone can move any node, and then it gives all.
-    fn changed_since(&self, earlier: &Self, silence_matters: bool) -> Arc<Vec<SlotPair>> {
-        self.comparisons.changed.get((earlier.number, silence_matters), || {
-            let is_same = |before: u32, now: u32| {
-                let (old, new) = (earlier.fleet.at(before as Slot), self.fleet.at(now as Slot));
-                old.zip(new).is_some_and(|(old, new)| {
+    fn changed_since(&self, earlier: &Self, grain: Grain) -> Arc<Vec<LikeNodes>> {
+        self.comparisons.changed.get((earlier.number, grain), || {
+            let is_same = |(before, now)| {
+                earlier.fleet.at(before).zip(self.fleet.at(now)).is_some_and(|(old, new)| {
                     std::ptr::eq(old.class, new.class)
                         && std::ptr::eq(old.labels, new.labels)
                         && Arc::ptr_eq(old.stack, new.stack)
                 })
             };
-            let nodes = earlier.fleet.slots.iter().merge_join_by(&self.fleet.slots, |(a, _), (b, _)| a.cmp(b));
-            let pairs = nodes.map(|node| node.map_any(|(_, slot)| *slot, |(_, slot)| *slot));
-            pairs
-                .filter(|pair| !matches!(pair, EitherOrBoth::Both(before, now) if !silence_matters && is_same(*before, *now)))
-                .map(EitherOrBoth::left_and_right)
-                .collect()
+            let mut changed = Vec::<LikeNodes>::new();
+            let mut index_of_rows = HashMap::new();
+            for node in earlier.fleet.slots.iter().merge_join_by(&self.fleet.slots, |(a, _), (b, _)| a.cmp(b))
+            {
+                let (id, _) = node.clone().into_left();
+                let (before, now) =
+                    node.map_any(|(_, slot)| *slot as Slot, |(_, slot)| *slot as Slot).left_and_right();
+                if grain != Grain::AllNodes && before.zip(now).is_some_and(is_same) {
+                    continue;
+                }
+                let rows =
+                    (before.map(|slot| earlier.fleet.rows[slot]), now.map(|slot| self.fleet.rows[slot]));
+                let index = if grain == Grain::Rows {
+                    *index_of_rows.entry(rows).or_insert(changed.len())
+                } else {
+                    changed.len()
+                };
+                if index == changed.len() {
+                    changed.push(LikeNodes { before, now, nodes: NodeSample::default() });
+                }
+                changed[index].nodes.add(id);
+            }
+            changed
         })
     }
 }

@@ -27,7 +27,7 @@ pub use self::choice::NodeFilter;
 pub(crate) use self::class::Class;
 pub(crate) use self::counting::Grouping;
 pub(crate) use self::kind::NodeKind;
-pub(crate) use self::kind_index::{KindId, KindIndex, NodeScope};
+pub(crate) use self::kind_index::{KindCounts, KindId, KindIndex, NodeScope};
 pub(crate) use self::kind_moves::{Move, Whereabouts};
 pub use self::mass_silence::MassSilence;
 pub use self::missing_labels::required_labels;

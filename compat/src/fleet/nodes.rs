@@ -20,7 +20,7 @@ use crate::value::{NodeId, Period, Timestamp};
 pub(super) type Slot = usize;
 
 /// What a node shares with others.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Row {
     pub(super) class: SharedId,
     pub(super) labels: SharedId,

@@ -281,6 +281,11 @@ impl DriverVersion {
         self.parts[1]
     }
 
+    /// 6, of `580.65.06`.
+    pub(crate) fn revision(&self) -> u32 {
+        self.parts[2]
+    }
+
     /// `580`, as people type it, or `580.00`, as Jetson reports it: no particular release of the branch.
     pub(crate) fn is_bare_branch(&self) -> bool {
         self.parts[1..].iter().all(|part| *part == 0)

@@ -9,6 +9,9 @@ use crate::check::CheckError;
 /// A pod with more expressions would near the 1.5 MB that Kubernetes stores of one object.
 const MAX_EXPRESSIONS: usize = 10_000;
 
+/// In a Pod, in a Job or a Deployment and the like, and in a CronJob.
+const POD_SPECS: [&str; 3] = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
+
 /// A field that is not known is refused: a typing error would silently drop one of the user's rules.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(
@@ -86,9 +89,20 @@ pub(super) fn size(terms: &[Term]) -> usize {
 }
 
 impl Affinity {
-    /// People copy it from a pod with the key `affinity` or without.
+    /// `given` is a manifest with one pod in it, or an affinity with the key `affinity` or without.
     pub(super) fn read(given: &Value) -> Result<Self, CheckError> {
-        let within = given.get("affinity").filter(|_| given.as_object().is_some_and(|keys| keys.len() == 1));
+        let mut pods = POD_SPECS.iter().filter_map(|pointer| given.pointer(pointer));
+        let within = match pods.find(|spec| spec.get("containers").is_some()) {
+            Some(pod) if pod["affinity"].is_null() => return Ok(Self::default()),
+            Some(pod) => pod.get("affinity"),
+            None if given.get("kind").is_some() => {
+                return Err(CheckError(
+                    "affinity: this manifest has no pod where it is sought; give the pod's affinity alone"
+                        .into(),
+                ));
+            }
+            None => given.get("affinity").filter(|_| given.as_object().is_some_and(|keys| keys.len() == 1)),
+        };
         serde_path_to_error::deserialize(within.unwrap_or(given))
             .map_err(|error| CheckError(format!("affinity: {error}")))
     }

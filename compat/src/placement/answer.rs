@@ -34,7 +34,7 @@ pub struct PlaceOptions {
     /// For `slurm-exclude`: every node of the Slurm cluster. All that do not pass are excluded, and no others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slurm_nodes: Option<Vec<Text>>,
-    /// For `k8s-affinity`: the pod's own affinity. The value admits only nodes that this admits too.
+    /// For `k8s-affinity`: the pod's own affinity, or its whole manifest. The value admits only nodes that this admits too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub affinity: Option<Value>,
@@ -51,12 +51,12 @@ impl PlaceOptions {
 
     pub(super) fn validate(&self) -> Result<(), CheckError> {
         let given = [
-            ("slurm_nodes", self.slurm_nodes.is_some(), PlaceFormat::SlurmExclude),
-            ("affinity", self.affinity.is_some(), PlaceFormat::K8sAffinity),
-            ("by_name", self.by_name, PlaceFormat::K8sAffinity),
+            ("a list of Slurm's nodes", self.slurm_nodes.is_some(), PlaceFormat::SlurmExclude),
+            ("an affinity", self.affinity.is_some(), PlaceFormat::K8sAffinity),
+            ("placing by name", self.by_name, PlaceFormat::K8sAffinity),
         ];
         match given.into_iter().find(|(_, is_given, format)| *is_given && *format != self.format) {
-            Some((name, _, format)) => Err(CheckError(format!("{name}: it is only for the format {format}"))),
+            Some((name, _, format)) => Err(CheckError(format!("{name} is only for the format {format}"))),
             None => Ok(()),
         }
     }

@@ -1,6 +1,6 @@
 //! The names that a scheduler may know the fleet's nodes by, and whether a job may run on each.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use crate::check::{KindChecker, KindVerdict, Outcome};
 use crate::finding::Finding;
@@ -11,8 +11,6 @@ use crate::value::NodeId;
 /// The hosts that go by one name. There are several if they claim one id, and nothing tells which the scheduler means.
 pub(super) struct Candidate<'a> {
     pub(super) hosts: Vec<(&'a NodeId, &'a Profile)>,
-    /// The selector matches some host, though that may be set aside or silent.
-    pub(super) is_selected: bool,
     /// The query chooses every host, and the job runs on each.
     pub(super) is_admitted: bool,
 }
@@ -47,12 +45,10 @@ pub(super) fn candidates<'a>(
     name_of: impl Fn(&str) -> String,
 ) -> Candidates<'a> {
     let mut candidates = Candidates::new();
-    let selected: HashSet<_> = index.fleet.matching(scope.selector).map(|node| node.id).collect();
     for (id, kind, is_chosen) in index.nodes(scope) {
-        let unseen = || Candidate { hosts: Vec::new(), is_selected: false, is_admitted: true };
+        let unseen = || Candidate { hosts: Vec::new(), is_admitted: true };
         let candidate = candidates.entry(name_of(id.claimed_part())).or_insert_with(unseen);
         candidate.hosts.push((id, index.kinds[kind].profile()));
-        candidate.is_selected |= selected.contains(id);
         candidate.is_admitted &= is_chosen && is_admitted[kind];
     }
     candidates

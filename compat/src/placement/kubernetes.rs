@@ -10,8 +10,10 @@ use crate::check::CheckError;
 use crate::code::Code;
 use crate::finding::{Finding, Note};
 
-/// GPU feature discovery has renamed these. Its old releases write only the second.
-const DRIVER_LABELS: [&str; 2] = ["nvidia.com/cuda.driver-version", "nvidia.com/cuda.driver"];
+/// The start of the driver's labels, and the end of the one for the third number. GPU feature discovery has renamed
+/// them, and its old releases write only the second.
+const DRIVER_LABELS: [(&str, &str); 2] =
+    [("nvidia.com/cuda.driver-version", "revision"), ("nvidia.com/cuda.driver", "rev")];
 const NAME: &str = "metadata.name";
 /// With more exceptions, naming each admitted node may be shorter.
 const MANY_EXPRESSIONS: usize = 2000;
@@ -27,14 +29,20 @@ struct Selection<'c, 'a> {
 
 pub(super) fn affinity(
     candidates: &Candidates<'_>,
-    labelled: &LabelledKinds,
+    mut labelled: LabelledKinds,
     own: Option<&Value>,
 ) -> Result<Steering, CheckError> {
     let mut affinity = own.map(Affinity::read).transpose()?.unwrap_or_default();
     // The API server refuses a pod that names any other.
     let (named, unnamed): (Vec<_>, Vec<_>) = candidates.iter().partition(|(name, _)| is_node_name(name));
+    // A node that must be kept out, and cannot be named, leaves only names for the nodes that are like it.
+    let unnameable = unnamed
+        .iter()
+        .filter(|(_, candidate)| !candidate.is_admitted)
+        .flat_map(|(_, candidate)| &candidate.hosts);
+    labelled.0.retain(|kind| !unnameable.clone().any(|(_, profile)| kind.may_match(profile)));
     let admitted = named.iter().filter(|(_, candidate)| candidate.is_admitted).collect_vec();
-    let mut selection = Selection::new(&named, labelled);
+    let mut selection = Selection::new(&named, &labelled);
     if size(&selection.terms) > MANY_EXPRESSIONS.max(admitted.len()) {
         selection = Selection::new(&named, &LabelledKinds::default());
     }
@@ -46,7 +54,7 @@ pub(super) fn affinity(
         (
             Code::PlacedByName,
             selection.excepted,
-            "Kept out by name, since their labels may be those of nodes that pass",
+            "Kept out by name, since their labels may be those of nodes that pass. That works only if Kubernetes has these very names",
         ),
         (Code::NodeUnlisted, unnamed, "It runs there, but no Kubernetes node can have that name"),
     ];
@@ -74,11 +82,11 @@ impl<'c, 'a> Selection<'c, 'a> {
             let exceptions = refused.iter().filter(may_match).copied().collect_vec();
             let match_fields =
                 exceptions.iter().map(|(name, _)| Expression::new(NAME, "NotIn", [name])).collect_vec();
-            let term = |stem| Term {
-                match_expressions: expressions(kind, stem),
+            let alternatives = DRIVER_LABELS.into_iter().flat_map(|labels| of_drivers(&kind.drivers, labels));
+            terms.extend(alternatives.map(|of_driver| Term {
+                match_expressions: [of_hardware(kind), of_driver].concat(),
                 match_fields: match_fields.clone(),
-            };
-            terms.extend(DRIVER_LABELS.map(term));
+            }));
             excepted.extend(exceptions);
         }
         let is_labelled = |(_, candidate): &Named<'c, 'a>| {
@@ -95,23 +103,31 @@ impl<'c, 'a> Selection<'c, 'a> {
     }
 }
 
-/// `Gt` compares whole numbers, and matches no node that lacks the label.
-fn expressions(kind: &LabelledKind, driver_label: &str) -> Vec<Expression> {
-    let (branch, minor) = (format!("{driver_label}.major"), format!("{driver_label}.minor"));
-    let at_least = |key: &str, first: u32| Expression::new(key, "Gt", [i64::from(first) - 1]);
-    let mut expressions = vec![
+fn of_hardware(kind: &LabelledKind) -> Vec<Expression> {
+    vec![
         Expression::new("kubernetes.io/arch", "In", [kind.arch_label]),
         Expression::new("nvidia.com/gpu.compute.major", "In", [kind.major]),
         Expression::new("nvidia.com/gpu.compute.minor", "In", &kind.minors),
-    ];
-    match &kind.drivers {
-        Drivers::FromBranch(first) => expressions.push(at_least(&branch, *first)),
-        Drivers::Branches(branches) => expressions.push(Expression::new(&branch, "In", branches)),
-        Drivers::PartOfBranch(own, first) => {
-            expressions.extend([Expression::new(&branch, "In", [own]), at_least(&minor, *first)]);
-        }
+    ]
+}
+
+/// Alternatives. `Gt` compares whole numbers, and matches no node that lacks the label.
+fn of_drivers(drivers: &Drivers, (stem, revision): (&str, &str)) -> Vec<Vec<Expression>> {
+    let at_least =
+        |part: &str, first: u32| Expression::new(&format!("{stem}.{part}"), "Gt", [i64::from(first) - 1]);
+    let of_branches = |branches: &[u32]| Expression::new(&format!("{stem}.major"), "In", branches);
+    match drivers {
+        Drivers::FromBranch(first) => vec![vec![at_least("major", *first)]],
+        Drivers::Branches(branches) => vec![vec![of_branches(branches)]],
+        Drivers::RestOfBranch(first) => vec![
+            vec![of_branches(&[first.branch()]), at_least("minor", first.minor() + 1)],
+            vec![
+                of_branches(&[first.branch()]),
+                at_least("minor", first.minor()),
+                at_least(revision, first.revision()),
+            ],
+        ],
     }
-    expressions
 }
 
 /// A DNS subdomain. `name` is a node's id in lower case.

@@ -12,7 +12,7 @@ use crate::check::KindChecker;
 use crate::fleet::{Fleet, KindIndex, NodeScope};
 use crate::gpu::{Capability, DriverVersion, GpuCapability, Vendor, tables};
 use crate::node::{Labels, Profile};
-use crate::value::{HostArch, NodeId, ParseError, Timestamp};
+use crate::value::{HostArch, NodeId, Timestamp};
 
 /// Each host architecture with its value of `kubernetes.io/arch`.
 const ARCHS: [(&str, &str); 2] = [("x86_64", "amd64"), ("aarch64", "arm64")];
@@ -21,16 +21,14 @@ const OLDEST_GPU: Capability = Capability { major: 6, minor: 0 };
 const OLDEST_BRANCH: u32 = 470;
 /// Stands for all branches after the known ones.
 const FUTURE_BRANCH: u32 = 9000;
-/// Above the minor version of every driver.
-const LAST_MINOR: u32 = 999;
 
 /// A set of drivers.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Drivers {
     FromBranch(u32),
     Branches(Vec<u32>),
-    /// A branch, from this minor version on.
-    PartOfBranch(u32, u32),
+    /// This release, and the later ones of its branch.
+    RestOfBranch(DriverVersion),
 }
 
 impl Drivers {
@@ -38,13 +36,13 @@ impl Drivers {
         match self {
             Self::FromBranch(first) => version.branch() >= *first,
             Self::Branches(branches) => branches.contains(&version.branch()),
-            Self::PartOfBranch(branch, minor) => version.branch() == *branch && version.minor() >= *minor,
+            Self::RestOfBranch(first) => version.branch() == first.branch() && version >= first,
         }
     }
 
     /// `580`, as people type it, may be any release of its branch.
     fn may_have(&self, version: &DriverVersion) -> bool {
-        let is_its_branch = matches!(self, Self::PartOfBranch(branch, _) if *branch == version.branch());
+        let is_its_branch = matches!(self, Self::RestOfBranch(first) if first.branch() == version.branch());
         self.has(version) || (is_its_branch && version.is_bare_branch())
     }
 }
@@ -77,7 +75,7 @@ impl LabelledKind {
 pub(super) struct LabelledKinds(pub(super) Vec<LabelledKind>);
 
 impl LabelledKinds {
-    /// `scope` applies to the made-up nodes, which have no labels.
+    /// `scope` applies to the made-up nodes too.
     pub(super) fn passing(checker: &KindChecker<'_>, real: &KindIndex, scope: NodeScope<'_>) -> Self {
         let profiles = || real.kinds.iter().map(|kind| kind.profile());
         let known_gpus =
@@ -96,7 +94,7 @@ impl LabelledKinds {
             let mut minors = BTreeMap::<_, Vec<u8>>::new();
             for gpu in &gpus {
                 for drivers in
-                    driver_sets(&branches, |branch, minor| passing.contains(&(*gpu, branch, minor)))
+                    driver_sets(&branches, |branch, release| passing.contains(&(*gpu, branch, release)))
                 {
                     minors.entry((gpu.major, drivers)).or_default().push(gpu.minor);
                 }
@@ -127,29 +125,44 @@ impl LabelledKinds {
     }
 }
 
-/// The minor version with which a branch came to run a CUDA major, as 65 is of 580.
-fn first_full_release(branch: u32) -> Option<u32> {
-    let floors = tables().toolkit_rows.iter().filter_map(|row| row.min_driver.as_ref());
-    floors.filter(|floor| floor.branch() == branch).map(DriverVersion::minor).max()
+/// The releases of a branch that are judged.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Release {
+    Earliest,
+    /// The one with which the branch came to run a CUDA major, as 580.65.06 is.
+    FirstFull,
+    Latest,
 }
 
-/// The GPUs, branches and minor versions on which the job runs.
+impl Release {
+    fn of_branch(self, branch: u32) -> Option<DriverVersion> {
+        let floors = || tables().toolkit_rows.iter().filter_map(|row| row.min_driver.as_ref());
+        match self {
+            Self::Earliest => format!("{branch}.0.1").parse().ok(),
+            Self::FirstFull => floors().filter(|floor| floor.branch() == branch).max().cloned(),
+            Self::Latest => format!("{branch}.999").parse().ok(),
+        }
+    }
+}
+
+/// The GPUs, branches and releases on which the job runs.
 fn passing_drivers(
     checker: &KindChecker<'_>,
     scope: NodeScope<'_>,
     arch: &HostArch,
     gpus: &BTreeSet<Capability>,
     branches: &BTreeSet<u32>,
-) -> BTreeSet<(Capability, u32, u32)> {
-    let minors = |branch: &u32| [0, LAST_MINOR].into_iter().chain(first_full_release(*branch));
-    let versions =
-        branches.iter().flat_map(|branch| minors(branch).map(|minor| (*branch, minor))).collect_vec();
+) -> BTreeSet<(Capability, u32, Release)> {
     let mut fleet = Fleet::default();
     let mut made_up = BTreeMap::new();
-    for (number, (gpu, &(branch, minor))) in iproduct!(gpus, &versions).enumerate() {
-        let Ok((id, version)) = made_up_node(number, branch, minor) else { continue };
-        fleet.insert(id.clone(), &Profile::of_nvidia_gpu(arch, *gpu, version), &Labels::default(), None);
-        made_up.insert(id, (*gpu, branch, minor));
+    let releases = [Release::Earliest, Release::FirstFull, Release::Latest];
+    for (number, (gpu, branch, release)) in iproduct!(gpus, branches, releases).enumerate() {
+        if let (Ok(id), Some(version)) =
+            (format!("later-{number}").parse::<NodeId>(), release.of_branch(*branch))
+        {
+            fleet.insert(id.clone(), &Profile::of_nvidia_gpu(arch, *gpu, version), &Labels::default(), None);
+            made_up.insert(id, (*gpu, *branch, release));
+        }
     }
     let index = KindIndex::new(&fleet, Timestamp::default(), false);
     let verdicts = verdicts(checker, &index, scope);
@@ -158,25 +171,19 @@ fn passing_drivers(
     passing.filter_map(|(id, ..)| made_up.get(id).copied()).collect()
 }
 
-fn made_up_node(number: usize, branch: u32, minor: u32) -> Result<(NodeId, DriverVersion), ParseError> {
-    // No two public releases of a branch share a minor version, so the third part may be any.
-    Ok((format!("later-{number}").parse()?, format!("{branch}.{minor}.99").parse()?))
-}
-
 /// The fewest sets for the drivers that pass.
-fn driver_sets(branches: &BTreeSet<u32>, passes: impl Fn(u32, u32) -> bool) -> Vec<Drivers> {
-    let passes_from = |branch: u32, minor: u32| passes(branch, minor) && passes(branch, LAST_MINOR);
-    let newest_run = branches.iter().rev().take_while(|branch| passes_from(**branch, 0));
+fn driver_sets(branches: &BTreeSet<u32>, passes: impl Fn(u32, Release) -> bool) -> Vec<Drivers> {
+    let passes_from = |branch: u32, first: Release| passes(branch, first) && passes(branch, Release::Latest);
+    let newest_run = branches.iter().rev().take_while(|branch| passes_from(**branch, Release::Earliest));
     // A branch that does not exist yet is no evidence by itself.
     let open_from = newest_run.last().copied().filter(|branch| *branch != FUTURE_BRANCH);
     let older = branches.range(..open_from.unwrap_or(FUTURE_BRANCH)).copied();
-    let (whole, others): (Vec<_>, Vec<_>) = older.partition(|branch| passes_from(*branch, 0));
-    let part_of = |branch: u32| {
-        first_full_release(branch)
-            .filter(|minor| passes_from(branch, *minor))
-            .map(|minor| Drivers::PartOfBranch(branch, minor))
-    };
-    let mut sets = others.into_iter().filter_map(part_of).collect_vec();
+    let (whole, others): (Vec<_>, Vec<_>) = older.partition(|branch| passes_from(*branch, Release::Earliest));
+    let in_part = others.into_iter().filter(|branch| passes_from(*branch, Release::FirstFull));
+    let mut sets = in_part
+        .filter_map(|branch| Release::FirstFull.of_branch(branch))
+        .map(Drivers::RestOfBranch)
+        .collect_vec();
     sets.extend((!whole.is_empty()).then_some(Drivers::Branches(whole)));
     sets.extend(open_from.map(Drivers::FromBranch));
     sets

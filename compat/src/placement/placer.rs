@@ -7,7 +7,7 @@ use super::candidates::{Candidates, Steering, admits, candidates, node_set, verd
 use super::labelled::LabelledKinds;
 use super::{kubernetes, slurm};
 use crate::check::{Cause, Check, CheckError, CheckQuery, CheckRequest, KindChecker};
-use crate::fleet::{Fleet, KindIndex};
+use crate::fleet::{Fleet, KindIndex, selected_label_keys};
 use crate::value::Timestamp;
 
 /// On which nodes of `fleet` a job with what `request` describes may run. `now` decides which agents are silent.
@@ -35,20 +35,23 @@ pub fn place(
     let steering = match options.format {
         PlaceFormat::Nodes => list(&named(str::to_owned)),
         PlaceFormat::SlurmExclude => {
-            slurm::exclude(&fleet, &named(str::to_owned), options.slurm_nodes.as_deref())?
+            slurm::exclude(&fleet, &named(str::to_owned), scope.selector, options.slurm_nodes.as_deref())?
         }
         PlaceFormat::K8sAffinity => {
             // The kubelet names a node after its host, in lower case.
             let candidates = named(str::to_ascii_lowercase);
-            let labelled = if options.by_name {
+            // Nothing says that the fleet's labels are those of Kubernetes, so later nodes cannot be held to them.
+            let is_by_name = options.by_name
+                || scope.selector.is_some_and(|selector| selected_label_keys(selector).next().is_some());
+            let labelled = if is_by_name {
                 LabelledKinds::default()
             } else {
                 LabelledKinds::passing(&checker, &index, scope)
             };
-            kubernetes::affinity(&candidates, &labelled, options.affinity.as_ref())?
+            kubernetes::affinity(&candidates, labelled, options.affinity.as_ref())?
         }
     };
-    Ok(placement(check, steering))
+    Ok(placement(check, steering, options))
 }
 
 fn list(candidates: &Candidates<'_>) -> Steering {
@@ -60,12 +63,23 @@ fn list(candidates: &Candidates<'_>) -> Steering {
     }
 }
 
-fn placement(check: Check, Steering { value, admitted, mut warnings }: Steering) -> Placement {
+fn placement(
+    check: Check,
+    Steering { value, admitted, mut warnings }: Steering,
+    options: &PlaceOptions,
+) -> Placement {
     let ok = admitted.count > 0;
-    let message = match (admitted.count, check.node_count) {
-        (0, _) => format!("No node is admitted. {}", check.message),
-        (count, 1) => format!("It may run on {count} of 1 node"),
-        (count, checked) => format!("It may run on {count} of {checked} nodes"),
+    let nodes = if check.node_count == 1 { "node" } else { "nodes" };
+    let own_rules = if options.affinity.is_some() { ", before your own affinity" } else { "" };
+    let message = match admitted.count {
+        0 if check.runs_on.count > 0 && !warnings.is_empty() => {
+            format!(
+                "No node is admitted, though it runs on {} of {} {nodes}",
+                check.runs_on.count, check.node_count
+            )
+        }
+        0 => format!("No node is admitted. {}", check.message),
+        count => format!("It may run on {count} of {} {nodes}{own_rules}", check.node_count),
     };
     warnings.extend(check.warnings);
     let causes = check.causes.into_iter().filter(Cause::is_open).collect();

@@ -1,7 +1,7 @@
 //! The value of `sbatch --exclude`. Slurm refuses a job whose list has a name that it does not know, and runs a job
 //! on any node that the list lacks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
@@ -9,7 +9,8 @@ use super::candidates::{Candidate, Candidates, Steering, node_set};
 use crate::check::CheckError;
 use crate::code::Code;
 use crate::finding::{Finding, Fix, Note, RequestFix};
-use crate::fleet::{Fleet, NodeSet};
+use crate::fleet::{Fleet, NodeSet, Selector};
+use crate::node::LabelKey;
 use crate::value::{NodeId, Text};
 
 /// The labels that an import from Slurm gives.
@@ -18,11 +19,12 @@ const PARTITION_PREFIX: &str = "partition/";
 pub(super) fn exclude(
     fleet: &Fleet,
     candidates: &Candidates<'_>,
+    selector: Option<&Selector>,
     slurm_nodes: Option<&[Text]>,
 ) -> Result<Steering, CheckError> {
     match slurm_nodes {
         Some(names) => among_slurms_nodes(candidates, names),
-        None => among_chosen_nodes(fleet, candidates),
+        None => among_likely_nodes(fleet, candidates, selector),
     }
 }
 
@@ -54,31 +56,60 @@ fn among_slurms_nodes(candidates: &Candidates<'_>, names: &[Text]) -> Result<Ste
     })
 }
 
-/// The query's selector has to say which nodes are the cluster's.
-fn among_chosen_nodes(fleet: &Fleet, candidates: &Candidates<'_>) -> Result<Steering, CheckError> {
-    let is_of_partition = |candidate: &Candidate<'_>| {
-        let mut labels =
-            candidate.hosts.iter().filter_map(|(id, _)| fleet.node(id)).flat_map(|node| node.labels.iter());
-        labels.any(|(key, _)| key.as_str().starts_with(PARTITION_PREFIX))
+fn partitions<'f>(fleet: &'f Fleet, candidate: &Candidate<'_>) -> Vec<&'f LabelKey> {
+    let labels =
+        candidate.hosts.iter().filter_map(|(id, _)| fleet.node(id)).flat_map(|node| node.labels.iter());
+    labels.map(|(key, _)| key).filter(|key| key.as_str().starts_with(PARTITION_PREFIX)).collect()
+}
+
+/// The selector's labels and ids have to say which nodes are the cluster's. A GPU or a driver says nothing of that, and
+/// a partition says that all its nodes are.
+fn among_likely_nodes(
+    fleet: &Fleet,
+    candidates: &Candidates<'_>,
+    selector: Option<&Selector>,
+) -> Result<Steering, CheckError> {
+    let of_cluster = selector.map(Selector::without_facts);
+    let selected: HashSet<_> = fleet.matching(of_cluster.as_ref()).map(|node| node.id).collect();
+    let is_selected =
+        |candidate: &&Candidate<'_>| candidate.hosts.iter().any(|(id, _)| selected.contains(id));
+    let own_partitions: HashSet<_> =
+        candidates.values().filter(is_selected).flat_map(|candidate| partitions(fleet, candidate)).collect();
+    let is_in_partition = |candidate: &Candidate<'_>| {
+        partitions(fleet, candidate).iter().any(|key| own_partitions.contains(key))
     };
-    let chosen = candidates.iter().filter(|(_, candidate)| candidate.is_selected).collect_vec();
-    let others = node_set(
-        chosen.iter().map(|(_, candidate)| *candidate).filter(|candidate| !is_of_partition(candidate)),
-    );
-    if others.count > 0 && chosen.iter().any(|(_, candidate)| is_of_partition(candidate)) {
+
+    let doubtful =
+        node_set(candidates.values().filter(is_selected).filter(|candidate| !is_in_partition(candidate)));
+    if doubtful.count > 0 && !own_partitions.is_empty() {
         return Err(CheckError(format!(
-            "some chosen nodes are in a Slurm partition, and others may be of another cluster ({others}). \
-             Give Slurm's own list of nodes, or a selector that chooses one cluster"
+            "some nodes are in a Slurm partition, and others may be of another cluster ({doubtful}). \
+             Give Slurm's own list of nodes, or a selector on labels that chooses one cluster"
         )));
     }
-    let message = "Slurm's own list of nodes was not given, so the chosen nodes are taken for the whole cluster. \
-        Slurm may use any node that is not among them";
-    let note = Note::new(Code::ClusterUnknown, message).fix(RequestFix::ListSlurmNodes);
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        candidates.iter().partition(|(_, candidate)| is_selected(candidate) || is_in_partition(candidate));
     let (admitted, excluded): (Vec<_>, Vec<_>) =
-        chosen.into_iter().partition(|(_, candidate)| candidate.is_admitted);
+        inside.into_iter().partition(|(_, candidate)| candidate.is_admitted);
+
+    let warning = |message: &str, nodes| {
+        Finding::new(Note::new(Code::ClusterUnknown, message).fix(RequestFix::ListSlurmNodes), nodes)
+    };
+    let mut warnings = vec![warning(
+        "Slurm's own list of nodes was not given. It refuses the job if an excluded node is of another cluster, \
+         and may use any node that the fleet lacks",
+        NodeSet::default(),
+    )];
+    if !outside.is_empty() {
+        let nodes = node_set(outside.into_iter().map(|(_, candidate)| candidate));
+        warnings.push(warning(
+            "NOT excluded: they are outside the selector, and so are taken for another cluster's",
+            nodes,
+        ));
+    }
     Ok(Steering {
         value: excluded.into_iter().map(|(name, _)| name).join(","),
         admitted: node_set(admitted.into_iter().map(|(_, candidate)| candidate)),
-        warnings: vec![Finding::new(note, NodeSet::default())],
+        warnings,
     })
 }

@@ -50,3 +50,9 @@ pub(crate) fn digest(value: &impl serde::Serialize) -> String {
     // Serialising fails only for maps with keys that are not strings, which this crate has none of.
     hex::encode(sha2::Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
 }
+
+/// The start of a text's SHA-256, which every release computes alike.
+pub(crate) fn short_hash(text: &str) -> u64 {
+    use sha2::Digest;
+    sha2::Sha256::digest(text).first_chunk().copied().map_or(0, u64::from_le_bytes)
+}

@@ -8,8 +8,8 @@ mod parse_error;
 mod text_form;
 mod time;
 
-pub(crate) use self::json::digest;
 pub use self::json::{JsonError, from_json};
+pub(crate) use self::json::{digest, short_hash};
 pub(crate) use self::keyword::{keyword_enum, switch};
 pub use self::names::{ArtifactName, HostArch, NodeId, Text};
 pub(crate) use self::names::{checked_string, is_name};

@@ -90,7 +90,7 @@ fn a_kept_verdict_equals_a_new_check_through_random_changes() {
     let mut random = fastrand::Rng::with_seed(18);
     let all_options = [
         json!({}),
-        json!({"strict": true}),
+        json!({"strict": true, "selector": "id!=n0"}),
         json!({"selector": "pool=a,driver.version>=535"}),
         json!({"vendor": "nvidia", "host_arch": "x86_64", "seen_within": "1d"}),
         json!({"features": "arch", "selector": "gpu.capability<9.0"}),
@@ -165,7 +165,7 @@ fn a_change_names_what_happened_to_its_nodes() {
         ),
         (
             labelled("lab"),
-            "It runs on 1 node, after this change: 1 node no longer chosen, with GPU 9.0 and driver 570.124.06",
+            "It runs on 1 node, after this change: 1 node no longer in the selector, with GPU 9.0 and driver 570.124.06",
         ),
         (
             node("c", "10.0", "580.178.04"),
@@ -185,12 +185,34 @@ fn a_change_names_what_happened_to_its_nodes() {
     );
 }
 
+#[test]
+fn one_broken_node_hides_no_other_cause_on_its_model() {
+    let check = stored(&json!({"libraries": {"cudnn": "9.12.0"}}), &json!({}));
+    let with_cudnn = |id, version| {
+        with(node(id, "8.0", "580.178.04"), "libraries", json!([{"name": "cudnn", "version": version}]))
+    };
+    let broken =
+        with(with_cudnn("a", "9.12.0"), "problems", json!([{"code": "gpu_lost", "message": "lost"}]));
+    let mut nodes = fleet(&[broken, with_cudnn("b", "9.12.0")]);
+    let mut earlier = check.standing(&view(&nodes), None);
+    for (changed, ending) in [
+        (with_cudnn("b", "9.8.0"), "with other libraries or compilers"),
+        (with_cudnn("a", "9.12.0"), "with the problem gpu_lost solved"),
+    ] {
+        put(&mut nodes, &changed);
+        let later = check.standing(&view(&nodes), Some(&earlier));
+        assert_ne!(later.signature, earlier.signature, "{ending}");
+        assert!(check.change(&earlier, &later).message.ends_with(ending));
+        earlier = later;
+    }
+}
+
 /// Each list as `list: ids: codes`.
 fn impact(nodes: &[Value], change: Value) -> Vec<String> {
     let (check, real) = (hopper_build(), view(&Fleet::from(&read::<Inventory>(&json!({"nodes": nodes})))));
     let today = check.standing(&real, None);
     let after = check.standing(&real.imagine(&read(&change)).unwrap(), Some(&today));
-    let impact = Impact::joined([check.impact(&"build".parse().unwrap(), &today, &after)]);
+    let impact = Impact::joined([check.impact(&"build".parse().unwrap(), &read(&change), &today, &after)]);
     assert_eq!(impact.ok, impact.newly_failing.is_empty());
     let lists = [
         ("fails", impact.newly_failing),

@@ -71,7 +71,17 @@ fn slurm_is_told_only_of_its_own_nodes() {
     let unlisted = json!({"format": "slurm-exclude"});
     let placement = try_place(&mixed(), json!({"selector": "id!=amd"}), unlisted.clone()).unwrap();
     assert_eq!(placement.value.unwrap(), "aside,cpu,doubt,twin,volta");
-    assert_eq!(placement.warnings[0].code, "cluster_unknown");
+    assert_eq!(brief(&placement.warnings)[..2], ["cluster_unknown: ", "cluster_unknown: amd"]);
+    let of_partition =
+        |id, gpu, pool| with(node(id, gpu, DRIVER), "labels", json!({"partition/gpu": "true", "pool": pool}));
+    let one_partition = [of_partition("hopper", "9.0", "new"), of_partition("volta", "7.0", "old")];
+    let unlabelled = [node("hopper", "9.0", DRIVER), node("volta", "7.0", DRIVER)];
+    for (nodes, selector) in [(&one_partition, "pool=new"), (&unlabelled, "gpu.capability=9.0")] {
+        assert_eq!(
+            try_place(nodes, json!({"selector": selector}), unlisted.clone()).unwrap().value.unwrap(),
+            "volta"
+        );
+    }
     let two_clusters = [
         with(node("s", "9.0", DRIVER), "labels", json!({"partition/gpu": "true"})),
         node("k", "7.0", DRIVER),
@@ -94,7 +104,7 @@ fn labels_of(node: &Value) -> BTreeMap<String, String> {
             ("gpu.compute", gpu),
             ("cuda.driver-version", node["driver"]["version"].as_str().unwrap_or(DRIVER)),
         ] {
-            let parts = ["major", "minor"].into_iter().zip(version.split('.'));
+            let parts = ["major", "minor", "revision"].into_iter().zip(version.split('.'));
             labels.extend(parts.map(|(part, value)| (format!("nvidia.com/{stem}.{part}"), value.to_owned())));
         }
     }
@@ -167,9 +177,14 @@ fn a_branch_is_admitted_from_the_release_that_runs_the_toolkit() {
         place(&fleet(&[node("a", "9.0", DRIVER)]), &build, &read(&json!({})), &options, now()).unwrap();
     assert_eq!(placement.warnings, []);
     let terms = terms(&placement.value.unwrap());
-    for (driver, is_admitted) in
-        [("575.57.08", false), ("580.48.01", false), ("580.65.06", true), ("700.10.01", true)]
-    {
+    for (driver, is_admitted) in [
+        ("575.57.08", false),
+        ("580.48.01", false),
+        ("580.65.05", false),
+        ("580.65.06", true),
+        ("580.82.01", true),
+        ("700.10.01", true),
+    ] {
         assert_eq!(matches(&terms, &node("later", "9.0", driver)), is_admitted, "{driver}");
     }
 }
@@ -187,7 +202,15 @@ fn a_users_affinity_is_narrowed_and_never_widened() {
     assert_eq!(nodes.each_ref().map(|node| matches(&terms(&merged), node)), [true, false, false]);
     assert!(merged.contains(r#""podAntiAffinity":{"kept":true}"#));
 
+    let job = |pod| json!({"kind": "Job", "spec": {"template": {"spec": pod}}});
+    assert_eq!(merge(job(json!({"containers": [], "affinity": theirs}))).unwrap().value.unwrap(), merged);
+    assert_eq!(
+        merge(job(json!({"containers": []}))).unwrap().value,
+        value(&nodes, json!({"format": "k8s-affinity"}))
+    );
+
     for (affinity, cause) in [
+        (json!({"kind": "RayJob", "spec": {}}), "no pod"),
         (own(json!([{}])), "matches no node"),
         (own(json!([{"matchExpression": []}])), "unknown field `matchExpression`"),
         (json!({"spec": {}}), "unknown field `spec`"),
@@ -211,4 +234,21 @@ fn names_are_those_that_kubernetes_can_have() {
         json!(terms(&placement.value.unwrap())),
         json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu-1"]}]}])
     );
+}
+
+#[test]
+fn labels_are_not_used_where_they_would_admit_what_must_stay_out() {
+    let broken =
+        with(node("Bad_1", "9.0", DRIVER), "problems", json!([{"code": "gpu_lost", "message": "lost"}]));
+    let good = node("good", "9.0", DRIVER);
+    for (nodes, selector) in [(vec![good.clone(), broken], ""), (vec![good.clone()], "!spot")] {
+        let affinity = try_place(&nodes, json!({"selector": selector}), json!({"format": "k8s-affinity"}))
+            .unwrap()
+            .value
+            .unwrap();
+        assert!(
+            matches(&terms(&affinity), &good) && !matches(&terms(&affinity), &node("bad-1", "9.0", DRIVER)),
+            "{selector}"
+        );
+    }
 }

@@ -17,6 +17,7 @@ pub(super) fn summary(artifact: &JudgedArtifact, is_current: bool) -> Artifact {
     let mut served = Artifact::new(row.name.clone(), row.added_at, row.options.clone());
     served.description_bytes = row.description_bytes;
     served.message = match &artifact.check {
+        Ok(_) if artifact.awaits_agents => "It is judged once the agents have had time to report".to_owned(),
         Ok(_) => "It is not judged yet".to_owned(),
         Err(cause) => cause.to_string(),
     };
@@ -83,7 +84,7 @@ impl App {
             ApiResult::Ok((artifact, check))
         };
         let (artifact, mut check) = self.with_fleet(lane, work).await??;
-        let is_current = is_as_stored && self.snapshot.stale_for().is_none();
+        let is_current = is_as_stored && !artifact.awaits_agents && self.snapshot.stale_for().is_none();
         check.warnings.extend(self.warnings());
         let mut served = summary(&artifact, is_current);
         served.check = Some(check);

@@ -51,7 +51,7 @@ impl ApiError {
     }
 
     pub(crate) fn no_such_artifact(name: &ArtifactName) -> Self {
-        let detail = format!("There is no artifact {name}; /artifacts lists them.");
+        let detail = format!("There is no artifact {name}.");
         Self::new(StatusCode::NOT_FOUND, Code::ArtifactNotFound, detail)
     }
 

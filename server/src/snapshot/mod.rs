@@ -12,4 +12,5 @@ mod state;
 
 pub(crate) use self::follower::Follower;
 pub(crate) use self::heartbeats::HeartbeatEffect;
+pub(crate) use self::progress::TIME_TO_BE_HEARD;
 pub(crate) use self::state::{Snapshot, SnapshotError};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 /// A read that has not ended by then counts as one that failed.
 const STALE_AFTER: Duration = Duration::from_secs(5);
 /// After an outage, three of an agent's usual intervals.
-const TIME_TO_BE_HEARD: Duration = Duration::from_mins(3);
+pub(crate) const TIME_TO_BE_HEARD: Duration = Duration::from_mins(3);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct ReadProgress {

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use gpufleet_compat::ArtifactName;
 use gpufleet_compat::internal::{CodePool, FleetView};
 use itertools::Itertools;
-use tokio::task::block_in_place;
+use tokio::task::{JoinSet, block_in_place};
 
 use super::board::Verdicts;
+use super::downtime::Downtime;
 use super::round::Round;
 use super::tracked::Tracked;
 use crate::database::Database;
@@ -21,6 +22,17 @@ const PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_JUDGING: Duration = Duration::from_secs(1);
 
 pub(crate) async fn keep_judging(database: Database, verdicts: Arc<Verdicts>) {
+    let mut task = JoinSet::new();
+    loop {
+        task.spawn(judge_rounds(database.clone(), Arc::clone(&verdicts)));
+        if let Some(Err(bug)) = task.join_next().await {
+            tracing::error!("the judging of artifacts broke off, and starts again: {bug}");
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
+async fn judge_rounds(database: Database, verdicts: Arc<Verdicts>) {
     let view = Arc::clone(&verdicts.round.borrow().view);
     let mut judge = Judge {
         database,
@@ -31,6 +43,7 @@ pub(crate) async fn keep_judging(database: Database, verdicts: Arc<Verdicts>) {
         view,
         view_number: 0,
         fleet_version: None,
+        downtime: None,
     };
     loop {
         // A failure is logged where it arises, and leaves the verdicts to grow old.
@@ -60,6 +73,8 @@ struct Judge {
     view_number: u64,
     /// The snapshot's, from before `view` was taken.
     fleet_version: Option<u64>,
+    /// `None` until the fleet is loaded.
+    downtime: Option<Downtime>,
 }
 
 impl Judge {
@@ -125,6 +140,7 @@ impl Judge {
             self.view_number += 1;
             self.fleet_version = version;
         }
+        self.downtime.get_or_insert_with(|| Downtime::before(self.view.fleet(), self.view.now()));
     }
 
     /// Those that have waited longest come first. Returns the lines that the histories lack.
@@ -132,6 +148,12 @@ impl Judge {
         let deadline = Instant::now() + LONGEST_JUDGING;
         let mut unrecorded = Vec::new();
         for tracked in self.artifacts.values_mut().sorted_by_key(|tracked| tracked.artifact.current_at) {
+            let silence = tracked.artifact.row.options.seen_within.zip(self.downtime.as_ref());
+            tracked.artifact.awaits_agents =
+                silence.is_some_and(|(period, downtime)| downtime.hides_agents(period));
+            if tracked.artifact.awaits_agents {
+                continue;
+            }
             if !tracked.is_judged_on(self.view_number) && Instant::now() < deadline {
                 let judged_kinds = tracked.judge(&self.view, self.view_number);
                 self.verdicts.judged_kinds.fetch_add(judged_kinds as u64, Ordering::Relaxed);

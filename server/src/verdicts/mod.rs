@@ -2,6 +2,7 @@
 //! is never read from Postgres, and none outlives the fleet or the release that it was made for.
 
 mod board;
+mod downtime;
 mod judge;
 mod round;
 mod tracked;

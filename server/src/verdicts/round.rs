@@ -18,6 +18,8 @@ pub(crate) struct JudgedArtifact {
     pub(crate) standing: Option<Arc<Standing>>,
     /// `standing` has every change of the fleet that was committed before then.
     pub(crate) current_at: Option<Instant>,
+    /// It leaves out silent nodes, and all are silent only because no server was there to hear them.
+    pub(crate) awaits_agents: bool,
 }
 
 impl JudgedArtifact {
@@ -43,7 +45,9 @@ impl Default for Round {
 impl Round {
     /// Whether no artifact waits to be judged.
     pub(crate) fn is_finished(&self) -> bool {
-        self.artifacts.values().all(|artifact| artifact.current_at == self.began || artifact.check.is_err())
+        self.artifacts.values().all(|artifact| {
+            artifact.current_at == self.began || artifact.check.is_err() || artifact.awaits_agents
+        })
     }
 
     /// The same artifacts on the fleet as `change` would leave it, and what that does to them. It must be finished.
@@ -54,7 +58,7 @@ impl Round {
                 return (artifact.clone(), Impact::default());
             };
             let after = check.standing(&view, Some(today));
-            let impact = check.impact(&artifact.row.name, today, &after);
+            let impact = check.impact(&artifact.row.name, change, today, &after);
             (JudgedArtifact { standing: Some(Arc::new(after)), ..artifact.clone() }, impact)
         };
         let (artifacts, impacts): (Vec<_>, Vec<_>) =

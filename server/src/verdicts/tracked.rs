@@ -30,7 +30,7 @@ impl Tracked {
         };
         let check =
             read().map_err(|error| format!("Its description cannot be read; add it again ({error})").into());
-        let artifact = JudgedArtifact { row, check, standing: None, current_at: None };
+        let artifact = JudgedArtifact { row, check, standing: None, current_at: None, awaits_agents: false };
         Self { artifact, view_number: None, recorded: None, unexplained_since: None }
     }
 
@@ -50,6 +50,8 @@ impl Tracked {
 
     /// Returns how many kinds of node it had not met.
     pub(super) fn judge(&mut self, view: &FleetView, view_number: u64) -> usize {
+        // The history may have got the last standing only after its round.
+        self.note_if_recorded();
         let Ok(check) = &self.artifact.check else { return 0 };
         let standing = check.standing(view, self.artifact.standing.as_deref());
         let judged_kinds = standing.judged_kinds;
@@ -58,15 +60,24 @@ impl Tracked {
         judged_kinds
     }
 
+    /// True if the history ends with its standing.
+    fn note_if_recorded(&mut self) -> bool {
+        let JudgedArtifact { standing, row, .. } = &self.artifact;
+        let is_recorded = standing.as_ref().is_some_and(|standing| standing.signature == row.signature);
+        if is_recorded {
+            self.recorded.clone_from(standing);
+            self.unexplained_since = None;
+        }
+        is_recorded
+    }
+
     /// The line that its history lacks. Its standing must be for a fleet that was read after its row.
     pub(super) fn unrecorded_verdict(&mut self) -> Option<VerdictRecord> {
-        let (check, standing) = self.artifact.judged()?;
-        let recorded_signature = self.artifact.row.signature;
-        if standing.signature == recorded_signature {
-            self.recorded.clone_from(&self.artifact.standing);
-            self.unexplained_since = None;
+        if self.note_if_recorded() {
             return None;
         }
+        let (check, standing) = self.artifact.judged()?;
+        let recorded_signature = self.artifact.row.signature;
         let record =
             |message, nodes| VerdictRecord { ok: standing.ok, signature: standing.signature, message, nodes };
         if let Some(recorded) = self.recorded.as_deref().filter(|own| own.signature == recorded_signature) {
@@ -75,8 +86,10 @@ impl Tracked {
         }
         let is_left_to_us =
             self.unexplained_since.get_or_insert_with(Instant::now).elapsed() > TIME_FOR_OTHERS;
-        let message =
-            format!("{}. No running server saw the change, or it came with newer tables", standing.message());
+        let message = format!(
+            "{}. No server was running when the fleet changed, or a newer gpufleet judges it differently",
+            standing.message()
+        );
         is_left_to_us.then(|| record(message, check.failing_nodes(standing)))
     }
 }

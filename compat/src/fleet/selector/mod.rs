@@ -81,6 +81,17 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// Only its requirements on labels and ids.
+    pub(crate) fn without_facts(&self) -> Self {
+        Self(
+            self.0
+                .iter()
+                .filter(|requirement| !matches!(requirement.key, SelectorKey::Fact(_)))
+                .cloned()
+                .collect(),
+        )
+    }
+
     /// The requirements that all nodes of a class meet or fail alike.
     pub(crate) fn accepts_facts(&self, facts: &Facts) -> bool {
         self.0.iter().all(|requirement| match requirement.key {

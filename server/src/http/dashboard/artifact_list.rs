@@ -91,7 +91,9 @@ fn verdict(reading: &Reading, impact: Option<&Impact>) -> (String, bool) {
     let not_current = all.values().filter(|artifact| !reading.is_current(artifact)).count();
     let failing = all.values().filter(|artifact| !passes(reading, artifact)).count();
     match (impact, failing) {
-        (Some(impact), _) => (impact.message.clone(), impact.ok),
+        (Some(impact), _) => {
+            (impact.message.clone(), impact.ok && impact.unconcerned_count < impact.artifact_count.max(1))
+        }
         _ if not_current > 0 => {
             (format!("The verdict is not current for {} of {artifacts}", number(not_current)), false)
         }

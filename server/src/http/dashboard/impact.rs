@@ -31,6 +31,6 @@ pub(super) fn lists(links: &Links, impact: &Impact, change: &PageQuery) -> Marku
     html! {
         (list("newly-failing", "Would newly fail", &impact.newly_failing, true))
         (list("newly-unknown", "Would be unknown", &impact.newly_unknown, true))
-        (list("newly-passing", "Would newly pass", &impact.newly_passing, false))
+        (list("newly-passing", "Would pass, or run on more nodes", &impact.newly_passing, false))
     }
 }

@@ -83,7 +83,7 @@ pub(super) fn fields(params: &PageQuery) -> Markup {
             summary { "What if…" }
             div.fields {
                 (text("assume_driver", "Upgrade drivers to", "580.65.06"))
-                (text("assume_on", "On these nodes", "all, or pool=train"))
+                (text("assume_on", "Only on these nodes", "pool=train"))
             }
             div.fields {
                 (text("add_gpu", "Add this GPU", "B200, or 10.0"))

@@ -3,7 +3,7 @@
 use gpufleet_compat::internal::{Code, CodePool, FleetView, StoredCheck, place};
 use gpufleet_compat::{
     ArtifactName, ArtifactOptions, Finding, Fleet, Format, Impact, Inventory, LibraryQuery, Node, NodeId,
-    NodeSet, Plan, PlanQuery, Refusal, Report, Support, TargetSupport, Timestamp, from_json,
+    NodeSet, Plan, PlanQuery, Refusal, Report, Support, TargetSupport, Timestamp, WhatIf, from_json,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -238,7 +238,7 @@ impl SampleFleet {
         let after = |change| Some(stored.standing(&view.imagine(&read(&change)).ok()?, Some(&today)));
         let (with_added, without_volta) =
             (after(json!({"add": added}))?, after(json!({"drop": "id=volta-01"}))?);
-        let impact = |after| json!(Impact::joined([stored.impact(&name, &today, after)]));
+        let impact = |after| json!(Impact::joined([stored.impact(&name, &WhatIf::default(), &today, after)]));
         let change = stored.change(&today, &with_added);
 
         let images = json!([{"name": "docker://registry.example.com/team/trainer:1.4", "digest": format!("sha256:{}", "5d".repeat(32))}]);
