@@ -8,6 +8,7 @@ mod libraries;
 mod links;
 mod loaders;
 mod neighbours;
+mod opened;
 mod owners;
 mod packages;
 mod policy;

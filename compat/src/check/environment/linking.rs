@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::rules::{is_framework, library_row};
+use super::rules::{is_framework, is_vendors_library};
 use super::usage::FileUse;
 use crate::check::checked_nodes::Surroundings;
 use crate::check::installed::InstalledLibraries;
@@ -14,7 +14,7 @@ use crate::check::soname::Soname;
 use crate::check::{Binary, Verdict};
 use crate::code::Code;
 use crate::finding::{Fix, LibraryFix};
-use crate::gpu::{Vendor, vendor_of_library};
+use crate::gpu::{ReportedLibrary, Vendor, vendor_of_library};
 use crate::value::Text;
 
 /// A library that the loader does not find within the environment.
@@ -41,13 +41,22 @@ pub(in crate::check) fn missing_libraries<'a>(
         copies.get(soname).into_iter().flatten().any(|copy| finds(file, copy))
     };
     // The loader looks no further for a library that the process has already.
-    let loaded_files = files.iter().filter(|file| file.unloaded.is_none());
-    let needs = loaded_files.flat_map(|file| needs_of(file).map(move |soname| (file, soname)));
-    let loaded: HashSet<_> =
-        needs.filter(|(file, soname)| is_found(file, soname)).map(|(_, soname)| soname).collect();
+    let found_by = |file: &FileUse<'a>| needs_of(file).filter(|soname| is_found(file, soname)).collect_vec();
+    let loaded_files = || files.iter().filter(|file| file.unloaded.is_none());
+    let loaded_by_any: HashSet<_> = loaded_files().flat_map(found_by).collect();
+    // A file of NVIDIA's wheels brings nothing into a process until something else loads it.
+    let is_of_vendor = |file: &FileUse<'_>| file.package.is_some_and(is_vendors_library);
+    let mut waiting = loaded_files().filter(|file| !is_of_vendor(file)).flat_map(found_by).collect_vec();
+    let mut loaded_by_users = HashSet::new();
+    while let Some(soname) = waiting.pop() {
+        if loaded_by_users.insert(soname) {
+            waiting.extend(copies.get(soname).into_iter().flatten().flat_map(|copy| found_by(copy)));
+        }
+    }
 
     let missing_of = |file: &FileUse<'a>| {
         let is_alone = is_in_image && file.binary.is_a("executable");
+        let loaded = if is_of_vendor(file) { &loaded_by_any } else { &loaded_by_users };
         let has = |soname: &str| if is_alone { is_found(file, soname) } else { loaded.contains(soname) };
         let unfound = needs_of(file).filter(|soname| !has(soname) && !Soname::of(soname).is_driver());
         let folder_with = |soname| Some(folder_of(copies.get(soname)?.first()?.binary.name.as_str()));
@@ -65,7 +74,7 @@ pub(in crate::check) fn names_of(library: &Binary) -> impl Iterator<Item = &str>
 
 /// What it is linked against and, for its kernels, what its package opens at run time.
 fn needs_of<'a>(file: &FileUse<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
-    let row = file.package.filter(|_| file.binary.has_gpu_code()).and_then(library_row);
+    let row = file.libraries.filter(|_| file.binary.has_gpu_code());
     let opened =
         row.and_then(|row| row.opens.as_ref()).into_iter().flat_map(|names| names.as_str().split(' '));
     file.binary.needs.iter().map(Text::as_str).chain(opened).unique()
@@ -78,7 +87,7 @@ fn finds(file: &FileUse<'_>, library: &FileUse<'_>) -> bool {
     let is_preloaded = file.package.is_some_and(|package| {
         is_framework(package)
             || library.package == Some(package)
-            || library_row(package).is_some_and(|row| row.finds_wheels)
+            || file.libraries.is_some_and(|row| row.finds_wheels)
     });
     is_of_conda || is_preloaded || is_on_run_path(file.binary, library.binary)
 }
@@ -113,7 +122,10 @@ impl MissingLibrary<'_> {
             return Some(Verdict::Fails);
         }
         let soname = Soname::of(self.soname);
-        let reported = soname.reported_library().zip(soname.major.and_then(|major| major.parse().ok()));
+        // cuDNN's parts are installed with it.
+        let whole = soname.library().starts_with("cudnn_").then_some(ReportedLibrary::Cudnn);
+        let reported =
+            soname.reported_library().or(whole).zip(soname.major.and_then(|major| major.parse().ok()));
         let Some((library, major)) = reported.filter(|_| stack.libraries.is_some()) else {
             return Some(Verdict::Unknown);
         };

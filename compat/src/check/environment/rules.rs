@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::check::policy::{holds_for_version, matches_package};
-use crate::check::{Loading, Package, Part};
+use crate::check::{Binary, Loading, Package, Part};
 use crate::gpu::{Capability, LibraryVersion, Vendor, rows};
 use crate::value::Text;
 
@@ -48,6 +48,10 @@ pub(super) struct LibraryRow {
     package: Text,
     from: Option<LibraryVersion>,
     below: Option<LibraryVersion>,
+    /// The major that a file must be built with.
+    cuda: Option<u8>,
+    /// A pattern for a package that the environment must have too.
+    beside: Option<Text>,
     /// The sonames that it opens at run time, with spaces between them.
     pub(super) opens: Option<Text>,
     /// It finds the libraries of NVIDIA's wheels by itself.
@@ -110,10 +114,18 @@ pub(super) fn framework_row(package: &Package) -> Option<&'static FrameworkRow> 
     FRAMEWORKS.iter().find(|row| matches_package(Some(&row.package), Some(package)))
 }
 
-pub(super) fn library_row(package: &Package) -> Option<&'static LibraryRow> {
+/// For one file of a package, which is among `neighbours`.
+pub(super) fn library_row(
+    package: &Package,
+    binary: &Binary,
+    neighbours: &[&Package],
+) -> Option<&'static LibraryRow> {
+    let is_installed = |name| neighbours.iter().any(|other| matches_package(Some(name), Some(other)));
     LIBRARIES.iter().find(|row| {
         matches_package(Some(&row.package), Some(package))
             && holds_for_version(package, row.from.as_ref(), row.below.as_ref())
+            && row.cuda.is_none_or(|major| binary.toolkit.is_some_and(|own| own.major == major))
+            && row.beside.as_ref().is_none_or(is_installed)
     })
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use itertools::Itertools;
 
 use super::facts::Environment;
-use super::rules::{PARTS, is_framework, is_vendors_library};
+use super::rules::{LibraryRow, PARTS, is_framework, is_vendors_library, library_row};
 use crate::check::paths::folder_of;
 use crate::check::policy::{is_for_gpu, matches_path};
 use crate::check::soname::Soname;
@@ -21,6 +21,8 @@ pub(in crate::check) struct FileUse<'a> {
     pub(in crate::check) binary: &'a Binary,
     pub(in crate::check) package: Option<&'a Package>,
     pub(in crate::check) part: Option<&'a Part>,
+    /// How its package comes by NVIDIA's libraries.
+    pub(super) libraries: Option<&'static LibraryRow>,
     /// Why nothing loads it, on any node.
     pub(in crate::check) unloaded: Option<String>,
     /// It is one of the files of its package and part, of which the best for each GPU counts.
@@ -75,8 +77,17 @@ impl<'a> Environment<'a> {
             let is_of_gpus = binary.has_gpu_code() || !binary.needs.is_empty();
             let mut parts = own_parts.iter().chain(PARTS.iter()).filter(|_| is_of_gpus);
             let part = parts.find(|part| part.matches(package, binary.name.as_str()));
-            let mut file =
-                FileUse { binary, package, part, unloaded: None, is_alternative: false, is_misnamed: false };
+            let libraries =
+                package.filter(|_| is_of_gpus).and_then(|own| library_row(own, binary, &self.packages));
+            let mut file = FileUse {
+                binary,
+                package,
+                part,
+                libraries,
+                unloaded: None,
+                is_alternative: false,
+                is_misnamed: false,
+            };
             file.unloaded = why_unloaded(&file, vendors.as_ref(), arch);
             file.is_alternative = part.is_some_and(|part| part.loading() == Loading::OneOf);
             file
