@@ -41,6 +41,23 @@ fn the_fix_for_too_new_a_cudnn_is_a_version_bound() {
 }
 
 #[test]
+fn only_a_jax_that_checks_cudnn_refuses_to_start() {
+    let jax = |version: &str| {
+        let kernels = file("xla_cuda_plugin.so", "12.3", &[CUDA_12_TARGETS]);
+        let ptxas = with(file("nvidia/cuda_nvcc/bin/ptxas", "", &[]), "compiler_version", json!("12.9.86"));
+        Environment::default()
+            .package(&format!("jax-cuda12-pjrt {version}"), [kernels])
+            .package("nvidia-cuda-nvcc-cu12 12.9.86", [ptxas])
+            .package("nvidia-cuda-runtime-cu12 12.9.79", [library("nvidia/libcudart.so.12", "", &[])])
+            .package("nvidia-cublas-cu12 12.9.3.13", [library("nvidia/libcublas.so.12", "", &[])])
+            .package("nvidia-cudnn-cu12 9.8.0.87", [library("nvidia/libcudnn.so.9", "", &[])])
+            .on_pool("a100")
+    };
+    jax("0.6.1").runs().find("warnings", "code", "cudnn_multi_gpu");
+    jax("0.6.2").fails_with("library_hazard");
+}
+
+#[test]
 fn a_library_that_the_environment_lacks_is_sought_on_the_node() {
     let provider = needing(onnxruntime_1_32(), &["libcublasLt.so.13", "libcuda.so.1"]);
     let environment = torch_2_8().package("onnxruntime-gpu 1.32.0", [provider]);

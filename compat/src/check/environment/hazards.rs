@@ -1,6 +1,7 @@
 //! Holds an environment's own libraries to the hazards.
 
 use super::facts::{Environment, library_version};
+use super::rules::checks_cudnn;
 use super::usage::FileUse;
 use crate::check::judgement::Judgement;
 use crate::check::libraries::JAX_REFUSES;
@@ -27,7 +28,7 @@ pub(in crate::check) struct EnvironmentHazards<'a> {
     stack: Stack,
     /// Each library's path and owner, with the newest toolkit among that owner's files.
     owners: Vec<(&'a Text, Option<&'a Package>, Option<Toolkit>)>,
-    has_jax: bool,
+    is_cudnn_checked: bool,
 }
 
 impl<'a> EnvironmentHazards<'a> {
@@ -52,8 +53,12 @@ impl<'a> EnvironmentHazards<'a> {
             let of_owner = files.iter().filter(|other| other.package == file.package);
             owners.push((path, file.package, of_owner.filter_map(|other| other.binary.toolkit).max()));
         }
-        let has_jax = environment.frameworks().any(|(package, _)| package.name.as_str().starts_with("jax"));
-        Self { stack: Stack { libraries: Some(libraries), compilers, problems: Vec::new() }, owners, has_jax }
+        let is_cudnn_checked = environment.frameworks().any(|(package, _)| checks_cudnn(package));
+        Self {
+            stack: Stack { libraries: Some(libraries), compilers, problems: Vec::new() },
+            owners,
+            is_cudnn_checked,
+        }
     }
 
     pub(in crate::check) fn libraries(&self) -> &[Library] {
@@ -80,7 +85,7 @@ impl<'a> EnvironmentHazards<'a> {
             if note.code == Code::CudnnDroppedDevice && toolkit.is_some_and(lacks_device) {
                 continue;
             }
-            if FATAL.contains(&note.code) || (self.has_jax && JAX_REFUSES.contains(&note.code)) {
+            if FATAL.contains(&note.code) || (self.is_cudnn_checked && JAX_REFUSES.contains(&note.code)) {
                 failures.push((path, owner, failure(note, owner)));
             } else if NOTED.contains(&note.code) {
                 let note = across_majors(note, toolkit);

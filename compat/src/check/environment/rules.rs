@@ -38,6 +38,7 @@ pub(super) struct FrameworkRow {
     package: Text,
     /// `None` if the package's own files say.
     pub(super) vendor: Option<Vendor>,
+    checks_cudnn_from: Option<LibraryVersion>,
 }
 
 static FRAMEWORKS: LazyLock<Vec<FrameworkRow>> =
@@ -131,6 +132,12 @@ pub(super) fn library_row(
 
 pub(in crate::check) fn is_framework(package: &Package) -> bool {
     framework_row(package).is_some()
+}
+
+/// Whether it refuses to start with a cuDNN that is known to misbehave.
+pub(super) fn checks_cudnn(package: &Package) -> bool {
+    let first = framework_row(package).and_then(|row| row.checks_cudnn_from.as_ref());
+    first.is_some() && holds_for_version(package, first, None)
 }
 
 /// Whether a wheel of this name is surely not the user's own.
