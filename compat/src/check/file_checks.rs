@@ -186,6 +186,9 @@ impl<'a, 's> FileChecker<'a, 's> {
         let file = &self.contents.files[index];
         let device = &self.state.nodes.devices[id];
         self.loads.entry((index, id)).or_insert_with(|| {
+            if let Some(failure) = file.limit_on(&device.capability) {
+                return failure;
+            }
             // The features that a query asks for are those of the user's own kernels.
             let plain =
                 CheckedDevice::new(device.capability.clone(), device.driver.clone(), Features::Baseline);

@@ -28,6 +28,8 @@ type LoadResult<'a> = Result<LoadedFatbin<'a>, FailedFatbin<'a>>;
 #[derive(Clone, Copy)]
 struct Leeway {
     allows_partial: bool,
+    /// The device linker's output is not needed.
+    spares_linked: bool,
     /// If the file is loaded `per_gpu`: how many GPUs its general fatbins name.
     general_breadth: Option<usize>,
 }
@@ -40,7 +42,8 @@ impl FailedFatbin<'_> {
             return false;
         }
         let is_for_chosen_gpus = is_general == Some(false) || self.fatbin.least_suffix() > Suffix::Plain;
-        let is_for_others = self.cause == LoadFailure::NoImage && is_for_chosen_gpus;
+        let is_spared = leeway.spares_linked && self.fatbin.role == FatbinRole::Linked;
+        let is_for_others = self.cause == LoadFailure::NoImage && (is_for_chosen_gpus || is_spared);
         leeway.allows_partial || self.fatbin.role == FatbinRole::OnDemand || is_for_others
     }
 
@@ -57,7 +60,11 @@ impl FailedFatbin<'_> {
 pub(super) fn judge(binary: &Binary, loading: Loading, device: &CheckedDevice) -> Judgement {
     let code = binary.code_for(device.capability.vendor()).collect_vec();
     let breadths = code.iter().filter(|_| loading == Loading::PerGpu).map(|fatbin| fatbin.breadth());
-    let leeway = Leeway { allows_partial: binary.allow_partial, general_breadth: breadths.max() };
+    let leeway = Leeway {
+        allows_partial: binary.allow_partial,
+        spares_linked: loading == Loading::OptionalRdc,
+        general_breadth: breadths.max(),
+    };
     let is_linked = code.iter().any(|fatbin| fatbin.role == FatbinRole::Linked);
     let (reserve, judged): (Vec<_>, Vec<_>) =
         code.into_iter().partition(|fatbin| is_linked && fatbin.role == FatbinRole::Relocatable);

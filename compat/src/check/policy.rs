@@ -26,6 +26,8 @@ keyword_enum! {
         Required = "required",
         /// As `required`, but the file chooses among its fatbins: one that is for fewer GPUs than the others may lack code.
         PerGpu = "per_gpu",
+        /// As `required`, but what was compiled separately and then linked, as with `nvcc -rdc`, may lack code.
+        OptionalRdc = "optional_rdc",
         /// The package works without it, so a failure is a note.
         Optional = "optional",
         /// The package takes whichever of the matching files suits the GPU.

@@ -12,5 +12,6 @@ mod opened;
 mod owners;
 mod packages;
 mod policy;
+mod unused_parts;
 mod what_if;
 mod workspace;

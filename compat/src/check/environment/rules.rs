@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::check::policy::{holds_for_version, matches_package};
+use crate::check::policy::{holds_for_version, matches_package, matches_path};
 use crate::check::{Binary, Loading, Package, Part};
-use crate::gpu::{Capability, LibraryVersion, Vendor, rows};
+use crate::gpu::{Capability, LibraryVersion, Toolkit, Vendor, rows};
 use crate::value::Text;
 
 #[derive(Deserialize)]
@@ -61,6 +61,19 @@ pub(super) struct LibraryRow {
 
 static LIBRARIES: LazyLock<Vec<LibraryRow>> =
     LazyLock::new(|| rows(include_str!("../../../data/package-libraries.csv")));
+
+#[derive(Deserialize)]
+pub(super) struct LimitRow {
+    package: Text,
+    from: Option<LibraryVersion>,
+    files: Text,
+    pub(super) below_cuda: Option<Toolkit>,
+    pub(super) gpus: Text,
+    pub(super) reason: Text,
+}
+
+static LIMITS: LazyLock<Vec<LimitRow>> =
+    LazyLock::new(|| rows(include_str!("../../../data/package-limits.csv")));
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -130,6 +143,15 @@ pub(super) fn library_row(
     })
 }
 
+pub(super) fn limit_row(package: &Package, binary: &Binary) -> Option<&'static LimitRow> {
+    LIMITS.iter().find(|row| {
+        matches_package(Some(&row.package), Some(package))
+            && holds_for_version(package, row.from.as_ref(), None)
+            && matches_path(row.files.as_str(), binary.name.as_str())
+            && row.below_cuda.is_none_or(|below| binary.toolkit.is_some_and(|own| own < below))
+    })
+}
+
 pub(in crate::check) fn is_framework(package: &Package) -> bool {
     framework_row(package).is_some()
 }
@@ -169,6 +191,7 @@ mod tests {
         assert!(
             !PARTS.is_empty() && !FRAMEWORKS.is_empty() && !COMPILERS.is_empty() && !LIBRARIES.is_empty()
         );
+        assert!(!LIMITS.is_empty());
         for part in PARTS.iter() {
             assert_eq!(part.validate(), Ok(()), "{part:?}");
         }

@@ -5,12 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use itertools::Itertools;
 
 use super::facts::Environment;
-use super::rules::{LibraryRow, PARTS, is_framework, is_vendors_library, library_row};
+use super::rules::{LibraryRow, PARTS, is_framework, is_vendors_library, library_row, limit_row};
+use crate::check::judgement::Judgement;
 use crate::check::paths::folder_of;
 use crate::check::policy::{is_for_gpu, matches_path};
 use crate::check::soname::Soname;
 use crate::check::{Binary, Loading, Package, Part};
+use crate::code::Code;
+use crate::finding::Fix;
 use crate::gpu::{GpuCapability, ReportedLibrary, Vendor};
+use crate::libraries::toolkits_with;
 use crate::value::HostArch;
 
 /// The minors that a file's name may have, in the search for the nearest.
@@ -46,6 +50,15 @@ impl FileUse<'_> {
 
     pub(in crate::check) fn loading(&self) -> Loading {
         self.part.map_or(Loading::Required, Part::loading)
+    }
+
+    /// The failure, if it is known not to work on a GPU whatever code it has for it.
+    pub(in crate::check) fn limit_on(&self, device: &GpuCapability) -> Option<Judgement> {
+        let own = device.nvidia()?;
+        let row = limit_row(self.package?, self.binary).filter(|row| !is_for_gpu(Some(&row.gpus), device))?;
+        let toolkits = row.below_cuda.and(self.binary.toolkit).map(|toolkit| toolkits_with(own, toolkit));
+        let fix = Fix::NoDriverHelps(device.clone(), toolkits);
+        Some(Judgement::fails(Code::NoKernelImage, row.reason.as_str()).fix(fix))
     }
 
     /// Whether it is one of the vendors' libraries that the loader can take, and not the toolkit's stub of one.
