@@ -92,6 +92,48 @@ fn no_compiler_helps_an_old_jax_on_blackwell() {
 }
 
 #[test]
+fn condas_jaxlib_has_that_limit_too() {
+    let jaxlib = |name| {
+        let ptxas = with(file("bin/ptxas", "", &[]), "compiler_version", json!("12.9.86"));
+        package("jaxlib 0.4.25", file(name, "12.0", &["sm_90 compute_90/8.0"]))
+            .package("cuda-nvcc-tools 12.9.86", [ptxas])
+    };
+    jaxlib("jaxlib/cuda/_prng.so").on_pool("h100").runs();
+    jaxlib("jaxlib/cuda/_prng.so").on_pool("b200").fails_with("compiler_lacks_device");
+    jaxlib("jaxlib/xla_extension.so").on_pool("b200").runs();
+}
+
+#[test]
+fn no_compiler_of_a_packages_cuda_major_may_know_the_gpu() {
+    let cupy = |release| package(release, file("cupy/core.so", "", &[]));
+    let cause = cupy("cupy-cuda11x 11.6.0").on_pool("b200").fails_with("compiler_lacks_device");
+    assert_says(&cause, &["no NVRTC of CUDA 11", "CUDA 12.8 or later"]);
+    let cause = cupy("cupy-cuda13x 13.6.0").on_pool("v100").fails_with("compiler_lacks_device");
+    assert_says(&cause["fix"], &["CUDA 12.9 or earlier"]);
+    for (release, pool) in [("cupy-cuda11x 11.6.0", "h100"), ("cupy-cuda12x 13.6.0", "b200")] {
+        assert_eq!(cupy(release).on_pool(pool).0["causes"][0]["verdict"], "unknown");
+    }
+}
+
+#[test]
+fn pycuda_needs_an_nvcc_that_knows_the_gpu() {
+    let pycuda = || package("pycuda 2025.1.2", file("pycuda/_driver.so", "", &[]));
+    assert_says(pycuda().on_pool("h100").find("causes", "verdict", "unknown"), &["Install nvcc"]);
+    let ptxas = with(file("bin/ptxas", "", &[]), "compiler_version", json!("12.4.131"));
+    let with_nvcc = pycuda().package("cuda-nvcc-tools 12.4.131", [ptxas]);
+    with_nvcc.on_pool("h100").runs();
+    with_nvcc.on_pool("b200").fails_with("compiler_lacks_device");
+}
+
+#[test]
+fn taichi_needs_only_a_driver() {
+    let taichi = package("taichi 1.7.3", file("taichi/_lib/core/taichi_python.so", "", &[]));
+    for capability in ["7.0", "10.0"] {
+        taichi.on_node(capability, &json!([])).runs().find("packages", "verdict", "jit");
+    }
+}
+
+#[test]
 fn no_driver_is_asked_for_where_the_framework_has_no_code() {
     let cufft = library("nvidia/cu13/lib/libcufft.so.12", "13.0", &["sm_70 sm_90"]);
     torch_2_16().package("nvidia-cufft 12.2.0.57", [cufft]).on_pool("v100").fails_with("no_kernel_image");

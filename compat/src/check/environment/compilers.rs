@@ -33,6 +33,8 @@ pub(in crate::check) struct RunTimeCompiler<'a> {
 impl CompilerKind {
     fn title(self) -> &'static str {
         match self {
+            Self::Llvm => "LLVM",
+            Self::Nvcc => "nvcc",
             Self::Nvjitlink => "nvJitLink",
             Self::Nvrtc => "NVRTC",
             Self::Ptxas => "ptxas",
@@ -78,7 +80,7 @@ impl<'a> RunTimeCompiler<'a> {
     }
 
     pub(in crate::check) fn may_use_node(&self) -> bool {
-        self.rules.iter().any(|(_, own)| own.is_none())
+        self.rules.iter().any(|(row, own)| own.is_none() && row.compiler != CompilerKind::Llvm)
     }
 
     /// `None` if it compiles nothing for this device.
@@ -97,13 +99,19 @@ impl<'a> RunTimeCompiler<'a> {
             let later = LibraryFix::Install(format!("a later release of {}", self.package.name));
             return Some(Judgement::fails(Code::CompilerLacksDevice, message).fix(later));
         }
+        if row.compiler == CompilerKind::Llvm {
+            let message =
+                "It compiles its kernels at run time with its own LLVM, to PTX that the driver compiles";
+            return Some(Judgement::new(Verdict::Jit, message, None));
+        }
         let version = match own {
             Some(own) => own.version.as_ref(),
             None => self.on_node(row.compiler, surroundings),
         };
         let title = row.compiler.title();
         let Some(toolkit) = version.and_then(LibraryVersion::toolkit) else {
-            return Some(self.without_version(row.compiler, own.is_some(), surroundings));
+            let doubt = || self.without_version(row.compiler, own.is_some(), surroundings);
+            return Some(self.beyond_its_major(row, capability).unwrap_or_else(doubt));
         };
         let owner = own.as_ref().and_then(|own| own.owner);
         let source = owner
@@ -116,6 +124,25 @@ impl<'a> RunTimeCompiler<'a> {
             compiler: format!("{source} {title} {toolkit}"),
         };
         Some(compilation.judge(capability, device.driver.as_ref()))
+    }
+
+    /// The failure, if no compiler of the CUDA major in the package's name would do.
+    fn beyond_its_major(&self, row: &CompilerRow, device: Capability) -> Option<Judgement> {
+        let major = cuda_major_in_name(self.package)?;
+        let toolkits = || tables().toolkits().filter(|toolkit| toolkit.major == major);
+        let newest = toolkits().next_back()?;
+        // The newest major may yet get a release that knows the GPU.
+        let is_open = Toolkit::newest_known().is_some_and(|known| known.major == major)
+            && tables().target(device.plain()).is_none();
+        if is_open || toolkits().any(|toolkit| can_serve(row, toolkit, device)) {
+            return None;
+        }
+        let message = format!(
+            "It compiles its kernels at run time, and no {} of CUDA {major} can name compute capability {device}",
+            row.compiler.title()
+        );
+        let build = LibraryFix::Install(format!("its build for {}", toolkits_with(device, newest)));
+        Some(Judgement::fails(Code::CompilerLacksDevice, message).fix(build))
     }
 
     fn on_node<'s>(
@@ -191,6 +218,14 @@ fn own_compiler<'a>(
     suiting.max_by_key(|own| (own.owner == Some(package), own.version.clone()))
 }
 
+/// Whether a compiler names the GPU, or the package then asks it for code that serves.
+fn can_serve(row: &CompilerRow, toolkit: Toolkit, device: Capability) -> bool {
+    let is_newer = tables().target(device.plain()).is_none_or(|target| toolkit < target.first_toolkit);
+    let knows_major = || !lacks_target(toolkit, Capability { minor: 0, ..device }) && !device.is_tegra();
+    let falls_back = row.fallback == Fallback::Ptx || (row.fallback == Fallback::Cubin && knows_major());
+    !lacks_target(toolkit, device) || (is_newer && falls_back)
+}
+
 /// One package with one compiler.
 struct Compilation<'a> {
     row: &'a CompilerRow,
@@ -205,13 +240,7 @@ impl Compilation<'_> {
     fn judge(&self, device: Capability, driver: Option<&CudaDriver>) -> Judgement {
         let compiler = &self.compiler;
         let is_unnamed = lacks_target(self.toolkit, device);
-        let is_newer = tables().target(device.plain()).is_none_or(|row| self.toolkit < row.first_toolkit);
-        let knows_major =
-            || !lacks_target(self.toolkit, Capability { minor: 0, ..device }) && !device.is_tegra();
-        let falls_back = is_newer
-            && (self.row.fallback == Fallback::Ptx
-                || (self.row.fallback == Fallback::Cubin && knows_major()));
-        if is_unnamed && !falls_back {
+        if !can_serve(self.row, self.toolkit, device) {
             let message = format!(
                 "It compiles its kernels at run time, and {compiler} cannot name compute capability {device}"
             );

@@ -78,6 +78,9 @@ static LIMITS: LazyLock<Vec<LimitRow>> =
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum CompilerKind {
+    /// One that is built into the package.
+    Llvm,
+    Nvcc,
     Nvjitlink,
     Nvrtc,
     Ptxas,
