@@ -17,6 +17,8 @@ pub(crate) struct FileOwners {
     local: Vec<Package>,
     /// By the name under which a file was read.
     other_names: HashMap<String, Vec<String>>,
+    /// The first that is no symbolic link, by the name under which a file was read.
+    real_names: HashMap<String, String>,
     /// What each environment's torch is built for.
     torch_builds: HashMap<Text, Text>,
 }
@@ -63,6 +65,10 @@ impl FileOwners {
         self.other_names.entry(name.to_owned()).or_default().push(other.to_owned());
     }
 
+    pub(crate) fn add_real_name(&mut self, name: &str, real: &str) {
+        self.real_names.entry(name.to_owned()).or_insert_with(|| real.to_owned());
+    }
+
     /// The name by which a package has a file that was read under a name which no package has.
     fn owned_name(&self, name: &str) -> Option<&String> {
         let others = self.other_names.get(name).filter(|_| self.owner(name).is_none())?;
@@ -87,8 +93,11 @@ impl FileOwners {
             let name = binary.name.as_str();
             let around = name.rmatch_indices('/').find_map(|(end, _)| roots.get(&name[..end]).copied());
             // All that is in a conda package's archive is that package's.
-            let owner =
-                self.owner(name).or(around.filter(|package| package.is_conda && !package.is_installed));
+            // conda's `libcublas-dev` owns only a link to the file of `libcublas`.
+            let of_real_file = self.real_names.get(name).and_then(|real| self.owner(real));
+            let owner = of_real_file
+                .or(self.owner(name))
+                .or(around.filter(|package| package.is_conda && !package.is_installed));
             binary.package = owner.map(|package| package.name.clone());
             binary.environment = owner.or(around).map(|package| package.environment.clone());
         }

@@ -93,7 +93,13 @@ impl PathScanner {
         }
         if let Some(earlier) = walk.earlier_name(file)? {
             scanner.owners.add_other_name(earlier, &file.name);
+            if !file.is_link {
+                scanner.owners.add_real_name(earlier, &file.name);
+            }
             return Ok(());
+        }
+        if !file.is_link {
+            scanner.owners.add_real_name(&file.name, &file.name);
         }
         let binaries_before = scanner.scan.binaries.len();
         read_file(scanner, &file.name, &opened.map()?, FileOrigin::IN_FOLDER)?;

@@ -63,7 +63,12 @@ impl<'a> Scanner<'a> {
         // can bitcode be loaded.
         let is_unloadable =
             |file: &SkippedFile| matches!(file.reason, SkipReason::WindowsLibrary | SkipReason::LlvmBitcode);
-        let is_installed = |name: &str| self.owners.owner(name).is_some_and(|package| package.is_installed);
+        // A file within an archive goes by the archive's owner.
+        let is_installed = |name: &str| {
+            let mut names =
+                std::iter::once(name).chain(name.rmatch_indices('/').map(|(end, _)| &name[..end]));
+            names.find_map(|name| self.owners.owner(name)).is_some_and(|package| package.is_installed)
+        };
         self.scan.skipped.retain(|file| {
             !(is_unloadable(file) && is_installed(file.static_archive.as_ref().unwrap_or(&file.name)))
         });

@@ -30,6 +30,8 @@ pub(crate) struct FolderFile {
     pub(crate) name: String,
     /// Without links.
     pub(crate) real_path: PathBuf,
+    /// Its name is a symbolic link's.
+    pub(crate) is_link: bool,
     environment: Option<Inode>,
 }
 
@@ -106,7 +108,8 @@ impl<'a> FolderWalk<'a> {
     }
 
     fn item_of_entry(&mut self, mut entry: FolderEntry, name: String) -> io::Result<Option<FolderItem>> {
-        if entry.kind.is_symlink() {
+        let is_link = entry.kind.is_symlink();
+        if is_link {
             entry.real_path = match self.links.resolve(&entry.real_path) {
                 Ok(target) => target,
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
@@ -120,7 +123,7 @@ impl<'a> FolderWalk<'a> {
         }
         if entry.kind.is_file() {
             let FolderEntry { real_path, environment, .. } = entry;
-            return Ok(Some(FolderItem::File(FolderFile { name, real_path, environment })));
+            return Ok(Some(FolderItem::File(FolderFile { name, real_path, is_link, environment })));
         }
         if !entry.kind.is_dir() || !self.seen_folders.insert(Inode::of(&entry.real_path)?) {
             return Ok(None);

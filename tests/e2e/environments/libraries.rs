@@ -58,6 +58,16 @@ fn only_a_jax_that_checks_cudnn_refuses_to_start() {
 }
 
 #[test]
+fn a_stub_has_no_hazard() {
+    let stub = library("lib/stubs/libcublas.so.12", "", &[]);
+    let answer = torch_2_8().package("libcublas-dev 12.9.1.4", [stub]).on_pool("b200").runs();
+    assert_eq!(
+        answer.list("warnings").iter().filter(|own| own["code"] == "cublas_stream_corruption").count(),
+        1
+    );
+}
+
+#[test]
 fn a_library_that_the_environment_lacks_is_sought_on_the_node() {
     let provider = needing(onnxruntime_1_32(), &["libcublasLt.so.13", "libcuda.so.1"]);
     let environment = torch_2_8().package("onnxruntime-gpu 1.32.0", [provider]);

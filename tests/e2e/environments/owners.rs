@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::workspace::{Workspace, assert_says, installed};
-use crate::harness::column;
+use crate::harness::{ProgramOutput, column};
 use crate::inspect::fixture;
 
 fn venv() -> Workspace {
@@ -57,6 +57,34 @@ fn condas_metadata_gives_owners_too() {
 
     workspace.write("env/conda-meta/cut-1.0-0.json", "{\"name\":");
     workspace.check("env").expect(2, "cut-1.0-0.json");
+}
+
+#[test]
+fn a_library_is_not_of_the_package_that_owns_a_link_to_it() {
+    let workspace = Workspace::new();
+    for (name, file) in [("libfaiss-dev", "lib/libfaiss.so"), ("libfaiss", "lib/libfaiss.so.1")] {
+        let record = json!({"name": name, "version": "1.9.0", "files": [file]});
+        workspace.write(&format!("env/conda-meta/{name}-1.9.0-0.json"), record.to_string());
+    }
+    workspace.write("env/lib/libfaiss.so.1", fixture("libhopper.so"));
+    workspace.link("env/lib/libfaiss.so", "libfaiss.so.1");
+    let cause = workspace.answer("env --selector pool=v100").fails_with("no_kernel_image");
+    assert_eq!(cause["packages"], json!(["libfaiss 1.9.0"]));
+}
+
+#[test]
+fn a_windows_library_within_a_packages_archive_is_not_unread() {
+    let workspace = Workspace::new();
+    workspace.write("jna.dll", "MZ");
+    let mut tar = std::process::Command::new("tar");
+    ProgramOutput::of(tar.args(["-cf", "plugins.tar", "jna.dll"]).current_dir(workspace.path()))
+        .expect(0, "");
+    let archive = std::fs::read(workspace.path().join("plugins.tar")).unwrap();
+    workspace.install("tools-1.0", &[("plugins.tar", &archive), ("a.cubin", &fixture("sm_90a.cubin"))]);
+    let unread = || workspace.answer(".venv --selector pool=h100").list("unread").len();
+    assert_eq!(unread(), 0);
+    workspace.write(&installed("mine.tar"), archive);
+    assert_eq!(unread(), 1);
 }
 
 #[test]

@@ -38,7 +38,8 @@ impl<'a> EnvironmentHazards<'a> {
         let mut owners = Vec::new();
         for file in files.iter().filter(|file| file.unloaded.is_none() && file.binary.environment.is_some()) {
             let path = &file.binary.name;
-            if let Some((library, version)) = library_version(file.binary, file.package) {
+            let version = library_version(file.binary, file.package).filter(|_| file.is_real_library());
+            if let Some((library, version)) = version {
                 libraries.push(Library {
                     version: Some(version),
                     path: Some(path.clone()),
