@@ -47,6 +47,7 @@ fn only_some_packages_find_nvidias_wheels_without_a_run_path() {
             .on_pool("a100")
     };
     beside_cudart("faiss-gpu-cu12 1.12.0").runs();
+    beside_cudart("libcudf-cu12 26.10.2").runs();
     assert_says(beside_cudart("other 1.0").find("causes", "verdict", "unknown"), &["LD_LIBRARY_PATH"]);
 }
 
