@@ -181,8 +181,13 @@ def test_the_manuals_recipe_keeps_the_jobs_own_affinity(kubectl, start_server, b
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}, "spec": {"template": {"spec": pod}}}
     (tmp_path / "job.yaml").write_text(json.dumps(job))
     (tmp_path / "kubeconfig").write_text(kubectl("config", "view", "--raw").stdout)
-    settings = {"PATH": f"{binaries}:{PROGRAMS}:{os.environ['PATH']}", "HOME": str(tmp_path), "KUBECONFIG": "kubeconfig"}
-    prepare = f"gpufleet import {REPOSITORY}/examples/fleet.json; gpufleet artifacts add trainer:1.4 --targets sm_90 --toolkit 12.8"
+    settings = {
+        "PATH": f"{binaries}:{PROGRAMS}:{os.environ['PATH']}",
+        "HOME": str(tmp_path),
+        "KUBECONFIG": "kubeconfig",
+    }
+    prepare = f"gpufleet import {REPOSITORY}/examples/fleet.json\n"
+    prepare += "gpufleet artifacts add trainer:1.4 --targets sm_90 --toolkit 12.8"
     run("sh", "-ec", f"{prepare}\n{recipe}", cwd=tmp_path, GPUFLEET_SERVER=start_server(), **settings)
 
     stored = json.loads(kubectl("get", "job", "job", "-o", "json").stdout)["spec"]["template"]["spec"]["affinity"]

@@ -1,18 +1,15 @@
 //! An artifact's description and options, kept in memory so that a new kind of node is judged at once.
 
-use std::sync::Arc;
-
 use super::answer::ArtifactOptions;
-use super::code_pool::CodePool;
-use crate::check::{CheckError, CheckQuery, CheckRequest, ContainerImage, Fatbin, KindChecker};
+use super::code_pool::{CodePool, PooledCode};
+use crate::check::{CheckError, CheckQuery, CheckRequest, ContainerImage, KindChecker};
 use crate::fleet::NodeScope;
 
 /// A request for a check, with its query.
 pub struct StoredCheck {
-    /// Its binaries have no fatbins.
+    /// Its fatbins have no images.
     outline: CheckRequest,
-    /// For each binary of `outline`.
-    code: Vec<Arc<[Fatbin]>>,
+    code: PooledCode,
     query: CheckQuery,
     pub(super) uses_stacks: bool,
 }
@@ -32,20 +29,14 @@ impl StoredCheck {
         let query = CheckQuery::from(options);
         let uses_stacks = KindChecker::new(request, &query)?.uses_stacks();
         let mut outline = request.clone();
-        let code = outline
-            .binaries
-            .iter_mut()
-            .map(|binary| pool.share(&std::mem::take(&mut binary.fatbins)))
-            .collect();
+        let code = pool.take_from(&mut outline);
         Ok(Self { outline, code, query, uses_stacks })
     }
 
     /// The request as it was given.
     pub fn request(&self) -> CheckRequest {
         let mut request = self.outline.clone();
-        for (binary, fatbins) in request.binaries.iter_mut().zip(&self.code) {
-            binary.fatbins = fatbins.to_vec();
-        }
+        self.code.put_into(&mut request);
         request
     }
 

@@ -1,6 +1,7 @@
 //! What lets a file run on a node without a rebuild, though it has no code for one of the node's AMD GPUs.
 
 use super::device_load::CheckedDevice;
+use super::explain::FixesWanted;
 use super::judge::judge;
 use super::{Binary, Loading, Verdict};
 use crate::finding::Fix;
@@ -33,5 +34,5 @@ fn may_pass_for(device: &AmdTarget, processor: &AmdTarget) -> bool {
 
 fn runs_on(binary: &Binary, target: &AmdTarget) -> bool {
     let device = CheckedDevice::new(GpuCapability::Amd(target.clone()), None, Features::Baseline);
-    judge(binary, Loading::Required, &device).verdict < Verdict::Unknown
+    judge(binary, Loading::Required, &device, FixesWanted::Obvious).verdict < Verdict::Unknown
 }

@@ -33,6 +33,15 @@ pub(super) struct FatbinOnDevice<'a> {
     pub(super) fatbin: &'a Fatbin,
     /// The file's fatbins that are judged.
     pub(super) total: u64,
+    pub(super) fixes: FixesWanted,
+}
+
+/// The search for a build or a driver that would do is most of what a failure costs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FixesWanted {
+    All,
+    /// Only those that need no search.
+    Obvious,
 }
 
 fn cuda_error(number: u32, text: impl Display) -> String {
@@ -49,7 +58,7 @@ impl FatbinOnDevice<'_> {
             (Runs::Jit, _) => format!("The driver links {target} for {device} at start-up"),
             _ => format!("{target} loads on {device}"),
         };
-        let fixes = if *runs == Runs::Jit { self.fix_search().rebuild(Runs::Compatible) } else { Vec::new() };
+        let fixes = if *runs == Runs::Jit { self.rebuild(Runs::Compatible) } else { Vec::new() };
         Judgement::new(Verdict::from(*runs), message, Some(target.clone())).fixes(fixes)
     }
 
@@ -77,9 +86,9 @@ impl FatbinOnDevice<'_> {
         let device = self.device();
         let driver = self.driver();
         let search = self.fix_search();
-        let upgrade_or_rebuild = || search.upgrade().into_iter().chain(search.rebuild(Runs::Jit));
+        let upgrade_or_rebuild = || self.upgrade().into_iter().chain(self.rebuild(Runs::Jit));
         let accept = others_load.then_some(Fix::Request(RequestFix::AllowPartial));
-        let rebuild_or_accept = || search.rebuild(Runs::Jit).into_iter().chain(accept);
+        let rebuild_or_accept = || self.rebuild(Runs::Jit).into_iter().chain(accept);
         match cause {
             LoadFailure::RuntimeTooNew(toolkit) => {
                 let error = cuda_error(35, LoadError::DriverTooOld);
@@ -94,7 +103,7 @@ impl FatbinOnDevice<'_> {
                 let error = cuda_error(200, "device kernel image is invalid");
                 let message = format!("Images packed with zstd do not load on {driver}{place}: {error}");
                 let mut fixes = vec![Fix::CompressForSpeed];
-                fixes.extend(search.upgrade());
+                fixes.extend(self.upgrade());
                 Judgement::fails(Code::CompressionUnsupported, message).fixes(fixes)
             }
             LoadFailure::PtxTooNew(ptx) => {
@@ -105,8 +114,8 @@ impl FatbinOnDevice<'_> {
                 );
                 let is_lone_ptx = self.binary.is_a(Binary::PTX);
                 let mut fixes =
-                    if is_lone_ptx { Vec::from_iter(search.lower_isa()) } else { search.rebuild(Runs::Jit) };
-                fixes.extend(search.repair_jit().or_else(|| search.upgrade()));
+                    if is_lone_ptx { Vec::from_iter(search.lower_isa()) } else { self.rebuild(Runs::Jit) };
+                fixes.extend(search.repair_jit().or_else(|| self.upgrade()));
                 Judgement::fails(Code::PtxTooNew, message).fixes(fixes)
             }
             LoadFailure::LacksFeatures(image) => {
@@ -170,8 +179,7 @@ impl FatbinOnDevice<'_> {
                 let message = format!(
                     "Reports disagree on whether an Orin loads a lower minor's cubin under {driver}{place}"
                 );
-                Judgement::unknown(Code::OrinUnconfirmed, message)
-                    .fixes(self.fix_search().rebuild(Runs::Native))
+                Judgement::unknown(Code::OrinUnconfirmed, message).fixes(self.rebuild(Runs::Native))
             }
             Doubt::Tables => {
                 let driver = self.driver();
@@ -180,6 +188,14 @@ impl FatbinOnDevice<'_> {
                 Judgement::unknown(Code::TablesOutdated, message).fixes([Fix::AddCubin, Fix::UpgradeGpufleet])
             }
         }
+    }
+
+    fn rebuild(&self, worst: Runs) -> Vec<Fix> {
+        if self.fixes == FixesWanted::All { self.fix_search().rebuild(worst) } else { Vec::new() }
+    }
+
+    fn upgrade(&self) -> Option<Fix> {
+        if self.fixes == FixesWanted::All { self.fix_search().upgrade() } else { None }
     }
 
     fn fix_search(&self) -> FixSearch<'_> {

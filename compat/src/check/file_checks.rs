@@ -10,7 +10,7 @@ use super::checked_nodes::{DeviceId, VendorGpus};
 use super::contents::EnvironmentContents;
 use super::device_load::CheckedDevice;
 use super::environment::{FileUse, MissingLibrary, is_known_prebuilt};
-use super::explain::orin_warning;
+use super::explain::{FixesWanted, orin_warning};
 use super::hosts::BuiltHosts;
 use super::judge::judge;
 use super::judgement::Judgement;
@@ -193,12 +193,12 @@ impl<'a, 's> FileChecker<'a, 's> {
             let plain =
                 CheckedDevice::new(device.capability.clone(), device.driver.clone(), Features::Baseline);
             let device = if may_be_own(file) { device } else { &plain };
-            let judgement = judge(file.binary, file.loading(), device);
-            // The search for a fix is most of a failure's cost. A policy may accept the code that it gives.
             let results = &self.state.results;
-            if subject_of(file).is_own
-                || (results.detail == Detail::Outcomes && results.policy.accepts_nothing())
-            {
+            let needs_words = results.detail != Detail::Outcomes;
+            let fixes = if needs_words && may_be_own(file) { FixesWanted::All } else { FixesWanted::Obvious };
+            let judgement = judge(file.binary, file.loading(), device, fixes);
+            // A package's failure may get another code with its words, and a policy may accept that one.
+            if subject_of(file).is_own || (!needs_words && results.policy.accepts_nothing()) {
                 judgement
             } else {
                 for_prebuilt(judgement, file, device, may_be_own(file))

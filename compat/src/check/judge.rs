@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::device_load::{CheckedDevice, Doubt, LoadFailure, LoadedImage};
-use super::explain::FatbinOnDevice;
+use super::explain::{FatbinOnDevice, FixesWanted};
 use super::judgement::Judgement;
 use super::{Binary, Fatbin, FatbinRole, Loading, Verdict};
 use crate::gpu::{Runs, Suffix};
@@ -57,7 +57,21 @@ impl FailedFatbin<'_> {
     }
 }
 
-pub(super) fn judge(binary: &Binary, loading: Loading, device: &CheckedDevice) -> Judgement {
+/// How each of a file's judged fatbins fares on one device.
+struct Loads<'a> {
+    loaded: Vec<LoadedFatbin<'a>>,
+    failed: Vec<FailedFatbin<'a>>,
+    /// The failure that decides the file's verdict, if one does.
+    obstacle: Option<FailedFatbin<'a>>,
+    total: u64,
+}
+
+/// Whether `judge` would give `fails`, without the cost of saying why.
+pub(super) fn fails(binary: &Binary, loading: Loading, device: &CheckedDevice) -> bool {
+    load_all(binary, loading, device).obstacle.is_some_and(|obstacle| obstacle.is_certain())
+}
+
+fn load_all<'a>(binary: &'a Binary, loading: Loading, device: &CheckedDevice) -> Loads<'a> {
     let code = binary.code_for(device.capability.vendor()).collect_vec();
     let breadths = code.iter().filter(|_| loading == Loading::PerGpu).map(|fatbin| fatbin.breadth());
     let leeway = Leeway {
@@ -69,7 +83,6 @@ pub(super) fn judge(binary: &Binary, loading: Loading, device: &CheckedDevice) -
     let (reserve, judged): (Vec<_>, Vec<_>) =
         code.into_iter().partition(|fatbin| is_linked && fatbin.role == FatbinRole::Relocatable);
     let total = count(judged.iter().copied());
-    let explain = |fatbin| FatbinOnDevice { binary, device, fatbin, total };
 
     let relinked = relink(&reserve, binary, device);
     let load_or_relink = |fatbin| match (load(fatbin, binary, device), &relinked) {
@@ -81,8 +94,18 @@ pub(super) fn judge(binary: &Binary, loading: Loading, device: &CheckedDevice) -
         (result, _) => result,
     };
     let (loaded, failed): (Vec<_>, Vec<_>) = judged.into_iter().map(load_or_relink).partition_result();
+    Loads { obstacle: obstacle(&failed, leeway, !loaded.is_empty()), loaded, failed, total }
+}
 
-    if let Some(obstacle) = obstacle(&failed, leeway, !loaded.is_empty()) {
+pub(super) fn judge(
+    binary: &Binary,
+    loading: Loading,
+    device: &CheckedDevice,
+    fixes: FixesWanted,
+) -> Judgement {
+    let Loads { loaded, failed, obstacle, total } = load_all(binary, loading, device);
+    let explain = |fatbin| FatbinOnDevice { binary, device, fatbin, total, fixes };
+    if let Some(obstacle) = obstacle {
         let alike = failed.iter().filter(|other| other.cause == obstacle.cause);
         let alike = count(alike.map(|other| other.fatbin));
         return explain(obstacle.fatbin).refusal(obstacle.cause, alike, !loaded.is_empty());
@@ -110,7 +133,6 @@ fn load<'a>(fatbin: &'a Fatbin, binary: &Binary, device: &CheckedDevice) -> Load
     }
 }
 
-/// The failure that decides the file's verdict, if one does.
 fn obstacle<'a>(failed: &[FailedFatbin<'a>], leeway: Leeway, others_load: bool) -> Option<FailedFatbin<'a>> {
     let required = failed.iter().copied().filter(|failed| !failed.is_optional(leeway));
     let of_required = required.min_by_key(FailedFatbin::rank);

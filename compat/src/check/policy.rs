@@ -123,10 +123,10 @@ impl Part {
 
     pub(super) fn matches(&self, package: Option<&Package>, path: &str) -> bool {
         let holds_for = |package| holds_for_version(package, self.from.as_ref(), self.below.as_ref());
-        let any_version = self.files.as_str().replace("{cuda}", "*").replace("{rocm}", "*");
+        let any_version = || self.files.as_str().replace("{cuda}", "*").replace("{rocm}", "*");
         matches_package(self.package.as_ref(), package)
             && package.is_none_or(holds_for)
-            && matches_path(&any_version, path)
+            && matches_path(&any_version(), path)
     }
 }
 
@@ -199,7 +199,11 @@ pub(super) fn is_for_gpu(gpus: Option<&Text>, device: &GpuCapability) -> bool {
 
 pub(super) fn matches_package(pattern: Option<&Text>, package: Option<&Package>) -> bool {
     let matches = |pattern: &Text, package: &Package| {
-        WildMatch::new(&normalized_name(pattern.as_str())).matches(package.name.as_str())
+        let (pattern, name) = (pattern.as_str(), package.name.as_str());
+        // Each file and package is put to every rule, and nearly all differ within their first letters.
+        let mut start = pattern.bytes().take_while(u8::is_ascii_alphanumeric).zip(name.bytes());
+        start.all(|(wanted, own)| wanted.to_ascii_lowercase() == own)
+            && WildMatch::new(&normalized_name(pattern)).matches(name)
     };
     pattern.is_none_or(|pattern| package.is_some_and(|package| matches(pattern, package)))
 }

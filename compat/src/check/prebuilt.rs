@@ -2,7 +2,7 @@
 
 use super::device_load::CheckedDevice;
 use super::environment::FileUse;
-use super::judge::judge;
+use super::judge::fails;
 use super::judgement::Judgement;
 use super::{Binary, Verdict};
 use crate::code::Code;
@@ -103,7 +103,7 @@ fn least_driver(
         let upgraded = |own: &Capability| {
             CheckedDevice::new(GpuCapability::Nvidia(*own), Some(driver.clone()), device.features)
         };
-        devices.iter().all(|own| judge(file.binary, file.loading(), &upgraded(own)).verdict < Verdict::Fails)
+        devices.iter().all(|own| !fails(file.binary, file.loading(), &upgraded(own)))
     })
 }
 

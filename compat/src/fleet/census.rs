@@ -34,7 +34,7 @@ impl NodeSample {
     }
 
     /// No node is in both.
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.count += other.count;
         if self.first.get(SAMPLE_SIZE - 1).is_none_or(|last| other.first.first().is_some_and(|id| id < last))
         {

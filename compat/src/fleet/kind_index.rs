@@ -88,6 +88,10 @@ impl KindIndex {
         let runtime_labels: Vec<_> =
             fleet.label_sets.iter().map(|labels| labels?.get(Labels::CONTAINER_RUNTIME)).collect();
         let mut kinds = Vec::new();
+        #[expect(
+            clippy::mutable_key_type,
+            reason = "a class is hashed by its profile, and not by what it caches"
+        )]
         let mut ids = HashMap::new();
         let mut id_of_row = HashMap::new();
         let mut kind_of_slot = vec![0; fleet.rows.len()];

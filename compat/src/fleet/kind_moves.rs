@@ -159,7 +159,7 @@ impl KindIndex {
             let mut index_of_rows = HashMap::new();
             for node in earlier.fleet.slots.iter().merge_join_by(&self.fleet.slots, |(a, _), (b, _)| a.cmp(b))
             {
-                let (id, _) = node.clone().into_left();
+                let (id, _) = node.into_left();
                 let (before, now) =
                     node.map_any(|(_, slot)| *slot as Slot, |(_, slot)| *slot as Slot).left_and_right();
                 if grain != Grain::AllNodes && before.zip(now).is_some_and(is_same) {

@@ -1,5 +1,7 @@
 //! The oldest driver that lets a node use a toolkit.
 
+use std::sync::LazyLock;
+
 use itertools::Itertools;
 
 use super::Toolchain;
@@ -28,12 +30,14 @@ impl DriverUpgrade {
         is_enough: impl Fn(&[Capability], &CudaDriver) -> bool,
     ) -> Option<Self> {
         let suits = |driver: &CudaDriver| {
+            if !host.driver.is_none_or(|current| may_improve_on(driver, current)) {
+                return false;
+            }
             let devices = host.devices.iter().map(|device| driver.name_for(*device)).collect_vec();
-            let is_newer = host.driver.is_none_or(|current| may_improve_on(driver, current));
             let supports = |device: &Capability| {
                 driver.predates(*device).is_none() && driver.dropped_after(*device).is_none()
             };
-            is_newer && devices.iter().all(supports) && is_enough(&devices, driver)
+            devices.iter().all(supports) && is_enough(&devices, driver)
         };
         let driver = candidate_drivers(toolkit).find(suits)?;
         Some(Self { driver, is_tegra: host.is_tegra })
@@ -69,9 +73,11 @@ fn may_improve_on(candidate: &CudaDriver, current: &CudaDriver) -> bool {
 
 /// Ascending. If `toolkit` is newer than the tables, the last is its own driver, of which only the level is known.
 fn candidate_drivers(toolkit: Toolkit) -> impl Iterator<Item = CudaDriver> {
-    let versions = tables().toolkit_rows.iter().flat_map(|row| [&row.driver, &row.min_driver]).flatten();
-    let known = versions.sorted().dedup().filter_map(|version| CudaDriver::new(Some(version), None));
+    static KNOWN: LazyLock<Vec<CudaDriver>> = LazyLock::new(|| {
+        let versions = tables().toolkit_rows.iter().flat_map(|row| [&row.driver, &row.min_driver]).flatten();
+        versions.sorted().dedup().filter_map(|version| CudaDriver::new(Some(version), None)).collect()
+    });
     let is_beyond_tables = !tables().knows_level(toolkit.level());
     let beyond = is_beyond_tables.then(|| CudaDriver::of_level(toolkit.level()));
-    known.chain(beyond)
+    KNOWN.iter().cloned().chain(beyond)
 }

@@ -55,7 +55,7 @@ pub(crate) fn random_node(random: &mut fastrand::Rng, id: &str) -> Value {
 
 /// Builds, libraries, environments of both vendors, a policy, an unread file, and images.
 pub(crate) fn requests() -> Vec<Value> {
-    let code = |targets: &[&str]| json!([{"images": targets.iter().map(|target| json!({"target": target, "toolkit": "12.8"})).collect::<Vec<_>>()}]);
+    let code = |targets: &[&str]| json!([{"images": targets.iter().map(|target| json!({"target": target, "toolkit": "12.8", "bytes": target.len()})).collect::<Vec<_>>()}]);
     let torch = |folder: &str, built_for, targets: &[&str], needs: &[&str]| {
         let package = json!({"name": "torch", "version": "2.8.0", "environment": folder, "is_installed": true, "built_for": built_for});
         let file = json!({"name": format!("{folder}/torch/lib/libtorch.so"), "package": "torch", "environment": folder,
@@ -100,6 +100,7 @@ fn a_kept_verdict_equals_a_new_check_through_random_changes() {
         requests().iter().flat_map(|request| all_options.iter().map(move |options| (request, options)))
     {
         let check = stored(request, options);
+        assert_eq!(check.request(), read(request));
         let mut query = CheckQuery::from(&read::<ArtifactOptions>(options));
         query.by = Some("pool".parse().unwrap());
         let (mut fleet, mut earlier) = (Fleet::default(), None::<Standing>);

@@ -50,7 +50,7 @@ impl Admin {
     }
 }
 
-/// The worst case: no two have a file's code or name in common, so the server can share nothing between them.
+/// No two have the same description of any file with GPU code.
 fn variant(description: &str, number: u64) -> anyhow::Result<Value> {
     let name = format!("docker://registry.example.com/team/trainer:{number}");
     let mut request: Value = serde_json::from_str(&description.replace(IMAGE_NAME, &name))?;
@@ -152,17 +152,9 @@ pub(crate) async fn run(description: &str) -> anyhow::Result<()> {
         began.elapsed().as_secs_f64()
     );
 
-    let checks_before = admin.checks().await?;
-    fleet.flood(8, Duration::from_secs(3), Node::heartbeat).await?;
-    let mut admin = Admin::of(&server).await?;
-    admin
-        .send("PUT /nodes/known-kind", &serde_json::from_str(&Node::new(1, Variety::Racks, 0).report())?)
-        .await?;
-    judge("checks for heartbeats and a node of a known kind", admin.checks().await? - checks_before, ..=0.0);
     new_kind(&mut admin).await?;
     impact(&mut admin).await?;
 
-    server.until_heartbeats_are_saved().await?;
     bare.settle()?;
     server.settle()?;
     let mut rates = (Vec::new(), Vec::new());
@@ -177,6 +169,15 @@ pub(crate) async fn run(description: &str) -> anyhow::Result<()> {
         0.9..,
     );
     judge("growth of the peak resident MiB", server.peak_mib()? - resident_before, ..200.0);
+
+    // The server closes a connection that was idle.
+    let mut admin = Admin::of(&server).await?;
+    let checks_before = admin.checks().await?;
+    fleet.flood(8, Duration::from_secs(3), Node::heartbeat).await?;
+    admin
+        .send("PUT /nodes/known-kind", &serde_json::from_str(&Node::new(1, Variety::Racks, 0).report())?)
+        .await?;
+    judge("checks for heartbeats and a node of a known kind", admin.checks().await? - checks_before, ..=0.0);
 
     drop(server.process);
     let began = Instant::now();

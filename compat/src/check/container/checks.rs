@@ -12,6 +12,7 @@ use crate::check::Verdict;
 use crate::check::causes::Subject;
 use crate::check::checked_nodes::{CheckedNodes, Surroundings, VendorGpus};
 use crate::check::contents::EnvironmentContents;
+use crate::check::explain::FixesWanted;
 use crate::check::file_checks::FileChecker;
 use crate::check::hosts::BuiltHosts;
 use crate::check::judge::judge;
@@ -136,7 +137,7 @@ fn fails_under_own_driver(
 ) -> bool {
     gpus.devices.iter().map(|id| &nodes.devices[*id]).any(|device| {
         let files = contents.loaded_files().filter(|file| file.binary.has_code_for(Vendor::Nvidia));
-        let of_files = files.map(|file| judge(file.binary, file.loading(), device));
+        let of_files = files.map(|file| judge(file.binary, file.loading(), device, FixesWanted::Obvious));
         let compilers = contents.environments.iter().flat_map(|contents| &contents.compilers);
         let of_compilers = compilers.filter_map(|compiler| compiler.judge(device, gpus.surroundings));
         of_files.chain(of_compilers).any(|judgement| {
