@@ -51,14 +51,31 @@ pub(crate) struct KindIndex {
     pub(super) comparisons: Comparisons,
 }
 
+/// A `Choice` judges every set of labels in advance, which pays only if more nodes than this are asked about.
+const FEW_NODES: usize = 256;
+
 /// The nodes of an index that a scope chooses.
 pub(super) struct ChosenNodes<'a> {
     fleet: &'a Fleet,
-    pub(super) choice: Choice<'a>,
+    selector: Option<&'a Selector>,
+    /// `None` if each node is put to the selector by itself.
+    choice: Option<Choice<'a>>,
     heard_since: Option<Heard>,
 }
 
 impl ChosenNodes<'_> {
+    #[inline]
+    pub(super) fn is_selected(&self, slot: Slot) -> bool {
+        match (&self.choice, self.selector) {
+            (_, None) => true,
+            (Some(choice), _) => choice.has(slot),
+            (None, Some(selector)) => self
+                .fleet
+                .at(slot)
+                .is_some_and(|node| selector.accepts(node.id, node.labels, node.class.facts())),
+        }
+    }
+
     #[inline]
     fn takes_part(&self, slot: Slot, row: Row) -> bool {
         let is_set_aside = || self.fleet.label_sets.get(row.labels).is_some_and(|labels| labels.set_aside());
@@ -68,15 +85,7 @@ impl ChosenNodes<'_> {
 
     #[inline]
     pub(super) fn has(&self, slot: Slot) -> bool {
-        self.choice.has(slot) && self.takes_part(slot, self.fleet.rows[slot])
-    }
-
-    fn for_each(&self, mut visit: impl FnMut(Slot, Row)) {
-        self.choice.for_each(|slot, row| {
-            if self.takes_part(slot, row) {
-                visit(slot, row);
-            }
-        });
+        self.is_selected(slot) && self.takes_part(slot, self.fleet.rows[slot])
     }
 }
 
@@ -132,18 +141,29 @@ impl KindIndex {
         self.kind_of_slot[slot] as KindId
     }
 
-    pub(super) fn chosen<'a>(&'a self, scope: NodeScope<'a>) -> ChosenNodes<'a> {
+    /// `asked` is about how many nodes it will be asked about.
+    pub(super) fn chosen<'a>(&'a self, scope: NodeScope<'a>, asked: usize) -> ChosenNodes<'a> {
         ChosenNodes {
             fleet: &self.fleet,
-            choice: Choice::new(&self.fleet, scope.selector),
+            selector: scope.selector,
+            choice: (asked > FEW_NODES).then(|| Choice::new(&self.fleet, scope.selector)),
             heard_since: scope.seen_within.map(|period| Heard::limit(period, self.now)),
         }
+    }
+
+    fn for_each_chosen(&self, scope: NodeScope<'_>, mut visit: impl FnMut(Slot, Row)) {
+        let chosen = self.chosen(scope, 0);
+        Choice::new(&self.fleet, scope.selector).for_each(|slot, row| {
+            if chosen.takes_part(slot, row) {
+                visit(slot, row);
+            }
+        });
     }
 
     pub(crate) fn counts(&self, scope: NodeScope<'_>) -> Arc<KindCounts> {
         self.counts.get(scope.key(), || {
             let mut counts = vec![0; self.kinds.len()];
-            self.chosen(scope).for_each(|slot, _| counts[self.kind_at(slot)] += 1);
+            self.for_each_chosen(scope, |slot, _| counts[self.kind_at(slot)] += 1);
             counts.into_iter().enumerate().filter(|(_, count)| *count > 0).collect()
         })
     }
@@ -157,7 +177,7 @@ impl KindIndex {
             let values: Vec<_> =
                 self.fleet.label_sets.iter().map(|labels| labels?.get(key.as_str())).collect();
             let mut counts = HashMap::<_, u64>::new();
-            self.chosen(scope).for_each(|slot, row| {
+            self.for_each_chosen(scope, |slot, row| {
                 *counts.entry((values[row.labels as usize], self.kind_at(slot))).or_default() += 1;
             });
             let mut by_value = BTreeMap::<_, KindCounts>::new();
@@ -171,7 +191,7 @@ impl KindIndex {
     /// `None` unless the fleet has the node, and `scope` chooses it.
     pub(crate) fn kind_of(&self, id: &NodeId, scope: NodeScope<'_>) -> Option<KindId> {
         let slot = *self.fleet.slots.get(id)? as Slot;
-        self.chosen(scope).has(slot).then(|| self.kind_at(slot))
+        self.chosen(scope, 1).has(slot).then(|| self.kind_at(slot))
     }
 
     /// Every node by its id, with its kind and whether `scope` chooses it.
@@ -179,7 +199,7 @@ impl KindIndex {
         &'a self,
         scope: NodeScope<'a>,
     ) -> impl Iterator<Item = (&'a NodeId, KindId, bool)> {
-        let chosen = self.chosen(scope);
+        let chosen = self.chosen(scope, self.kind_of_slot.len());
         let slots = self.fleet.slots.iter().map(|(id, slot)| (id, *slot as Slot));
         slots.map(move |(id, slot)| (id, self.kind_at(slot), chosen.has(slot)))
     }

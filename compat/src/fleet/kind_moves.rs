@@ -112,7 +112,8 @@ impl KindIndex {
                 return Vec::new();
             }
             let earlier_ids = self.ids_in(earlier);
-            let (chosen_before, chosen_now) = (earlier.chosen(scope), self.chosen(scope));
+            let (chosen_before, chosen_now) =
+                (earlier.chosen(scope, changed.len()), self.chosen(scope, changed.len()));
             let mut samples = HashMap::<_, NodeSample>::new();
             for like in changed.iter() {
                 let (from, to) = (
@@ -138,7 +139,7 @@ impl KindIndex {
         match slot {
             None => Whereabouts::NotInFleet,
             Some(slot) if chosen.has(slot) => Whereabouts::Chosen(self.kind_at(slot)),
-            Some(slot) if !chosen.choice.has(slot) => Whereabouts::NotSelected,
+            Some(slot) if !chosen.is_selected(slot) => Whereabouts::NotSelected,
             Some(slot) if self.fleet.at(slot).is_some_and(|node| node.labels.set_aside()) => {
                 Whereabouts::SetAside
             }

@@ -1,11 +1,12 @@
 //! A stored check stays equal to a check that is made anew, and says what changed it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gpufleet_compat::internal::{CodePool, FleetView, Standing, StoredCheck};
+use gpufleet_compat::internal::{CodePool, FleetView, Outcome, Standing, StoredCheck};
 use gpufleet_compat::{
-    ArtifactOptions, CheckQuery, CheckRequest, Fleet, Impact, Inventory, Labels, Node, NodeCounts, Profile,
-    Stack,
+    ArtifactOptions, CheckQuery, CheckRequest, Fleet, Impact, Inventory, Labels, Node, NodeCounts, NodeSet,
+    Profile, Stack,
 };
 use serde_json::{Value, json};
 
@@ -126,6 +127,35 @@ fn a_kept_verdict_equals_a_new_check_through_random_changes() {
         }
     }
     assert!((300..3000).contains(&passed), "{passed} of 3,300 passed, so one answer is hardly tested");
+}
+
+#[test]
+fn many_nodes_that_change_at_once_are_counted_as_a_new_check_counts_them() {
+    let mut random = fastrand::Rng::with_seed(19);
+    let mut random_fleet = || {
+        let ids =
+            (0..2000).filter(|_| random.u8(..10) > 0).map(|number| format!("n{number}")).collect::<Vec<_>>();
+        fleet(&ids.iter().map(|id| random_node(&mut random, id)).collect::<Vec<_>>())
+    };
+    let (before, after) = (random_fleet(), random_fleet());
+    for selector in ["pool=a,gpu.capability<10.0", "id!=n7,pool"] {
+        let (request, options) =
+            (json!({"targets": "sm_80", "toolkit": "12.8"}), json!({"selector": selector}));
+        let check = stored(&request, &options);
+        let earlier = check.standing(&view(&before), None);
+        let later = check.standing(&view(&after), Some(&earlier));
+        let anew = after.check(&read(&request), &read(&options), now()).unwrap();
+        assert_eq!(
+            (later.nodes.runs, later.nodes.total() - later.nodes.not_served),
+            (anew.runs_on.count, anew.node_count)
+        );
+
+        let is_failing = |standing, id: &_| check.outcome_on(standing, id) == Some(Outcome::Fails);
+        let ids: BTreeSet<_> = after.nodes().map(|node| node.id).collect();
+        let newly_failing = ids.into_iter().filter(|id| is_failing(&later, id) && !is_failing(&earlier, id));
+        let impact = check.impact(&"x".parse().unwrap(), &read(&json!({})), &earlier, &later);
+        assert_eq!(impact.newly_failing[0].nodes, NodeSet::of_ids(newly_failing.collect()));
+    }
 }
 
 fn hopper_build() -> StoredCheck {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 pub(crate) use self::fact::{Fact, Facts};
 use crate::gpu::{Numbers, numbers};
-use crate::node::{LabelKey, LabelValue};
+use crate::node::{LabelKey, LabelValue, Labels};
 use crate::value::{NodeId, text_value};
 
 /// Chooses nodes: `pool=train,zone in (a,b),!spot`. The empty selector chooses all.
@@ -90,6 +90,15 @@ impl Selector {
                 .cloned()
                 .collect(),
         )
+    }
+
+    /// Whether it chooses one node.
+    pub(crate) fn accepts(&self, id: &NodeId, labels: &Labels, facts: &Facts) -> bool {
+        self.0.iter().all(|requirement| match &requirement.key {
+            SelectorKey::Id => requirement.accepts([id.as_str()]),
+            SelectorKey::Label(key) => requirement.accepts(labels.get(key.as_str()).map(LabelValue::as_str)),
+            SelectorKey::Fact(fact) => requirement.accepts(facts.values(*fact)),
+        })
     }
 
     /// The requirements that all nodes of a class meet or fail alike.
