@@ -89,16 +89,16 @@ impl CheckedDevice {
         device: Capability,
     ) -> Result<LoadedImage, LoadFailure> {
         let driver = self.driver.as_ref();
+        let is_too_new = |toolkit: &Toolkit| driver.is_some_and(|driver| !driver.runs(*toolkit));
+        if let Some(toolkit) = runtime.filter(is_too_new) {
+            return Err(LoadFailure::RuntimeTooNew(toolkit));
+        }
         let images = fatbin.nvidia_images();
         let chosen = choose(&images, device, driver);
         let cubin_toolkit = match chosen {
             Some(cubin @ Image::Cubin(_)) => toolkit_of(cubin, fatbin),
             _ => None,
         };
-        let is_too_new = |toolkit: &Toolkit| driver.is_some_and(|driver| !driver.runs(*toolkit));
-        if let Some(toolkit) = runtime.filter(is_too_new) {
-            return Err(LoadFailure::RuntimeTooNew(toolkit));
-        }
         if let Some(toolkit) = cubin_toolkit.filter(is_too_new) {
             return Err(LoadFailure::CubinTooNew(toolkit));
         }

@@ -17,7 +17,7 @@ use super::tracked::Tracked;
 use crate::database::Database;
 use crate::store::{ArtifactRow, StoreError, StoreResult, VerdictRecord};
 
-const PAUSE: Duration = Duration::from_millis(500);
+const PAUSE: Duration = Duration::from_secs(1);
 /// After so long a round shows what it has, and the next goes on with the rest.
 const LONGEST_JUDGING: Duration = Duration::from_secs(1);
 

@@ -158,7 +158,7 @@ pub(crate) async fn run(description: &str) -> anyhow::Result<()> {
     bare.settle()?;
     server.settle()?;
     let mut rates = (Vec::new(), Vec::new());
-    for _ in 0..5 {
+    for _ in 0..9 {
         rates.0.push(rate_of_plans(&server).await?);
         rates.1.push(rate_of_plans(&bare).await?);
     }
