@@ -102,6 +102,9 @@ def test_lintian_finds_nothing_else(program):
         # The services are enabled by hand, so debhelper's record of them would be wrong.
         "maintainer-script-calls-systemctl",
     }
+    if program == "gpufleet":
+        # It reads dpkg's lists in the images that it checks, where dpkg-query cannot be run.
+        accepted.add("uses-dpkg-database-directly")
     found = run("lintian", "--fail-on", "none", deb(program)).stdout
     tags = {line.split()[2] for line in found.splitlines() if line.startswith(("E:", "W:"))}
     assert "no-changelog" in tags
