@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
+use gpufleet_compat::internal::counted;
 use gpufleet_compat::{Cause, Check, CheckResult, CheckedImage, Finding, LabelKey, Verdict};
 use itertools::Itertools;
 
 use super::causes::{count_and_first_names, culprits, lines_of_result, paragraph_of_cause};
 use super::tables::{self, results_by_binary};
-use crate::output::{self, printable};
+use crate::output::printable;
 use crate::wording::with_flags;
 
 /// A wheel with more files than this is shown as a package, unless the check is verbose.
@@ -97,7 +98,7 @@ pub(crate) fn warning(finding: &Finding) -> String {
 
 /// Why a verdict that passes is `partial` or `jit`.
 fn remark(cause: &Cause) -> String {
-    let nodes = output::counted(cause.nodes.count, "node");
+    let nodes = counted(cause.nodes.count, "node");
     printable(format!("Note: {}: {} on {nodes}. {}.", culprits(cause), cause.verdict_word(), cause.message))
         + "\n"
 }
@@ -121,7 +122,7 @@ fn files_without_results(check: &Check, is_verbose: bool) -> String {
         lines.push(format!(
             "Not judged where {} not load them: {}.",
             if check.images.is_empty() { "their package does" } else { "a job does" },
-            output::counted(check.not_judged.len() as u64, "file")
+            counted(check.not_judged.len() as u64, "file")
         ));
     }
     if check.no_gpu_code.len() > 2 || !check.packages.is_empty() {

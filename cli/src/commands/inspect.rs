@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 use std::io::{BufWriter, Write as _};
 
+use gpufleet_compat::internal::counted;
 use gpufleet_compat::{AnyTarget, Binary, BuiltImage, ContainerImage, Fatbin, FatbinRole};
 use gpufleet_scan::Depth;
 use itertools::Itertools;
@@ -65,7 +66,7 @@ fn describe_image(image: &ContainerImage, description: &Description) -> String {
         let own =
             description.binaries.iter().filter(|binary| platform.path_of(binary.name.as_str()).is_some());
         let with_code = own.clone().filter(|binary| binary.has_gpu_code()).count();
-        let built = output::counted(own.count() as u64, "built file");
+        let built = counted(own.count() as u64, "built file");
         lines.push(format!("  {}: {built}, {with_code} with GPU code", platform.host_arch));
         lines.extend(platform.variables.iter().map(|(name, value)| format!("    {name}={value}")));
         let libcuda = platform.libcuda.as_ref().and_then(|libcuda| platform.path_of(libcuda.binary.as_str()));

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::standing::{Standing, counted_nodes};
+use super::standing::Standing;
 use super::stored_check::StoredCheck;
 use crate::check::{Cause, Outcome};
 use crate::fleet::{Move, NodeSample, NodeSet, Whereabouts};
+use crate::value::counted;
 
 /// The changes that a message names. It counts the others.
 const MAX_NAMED: usize = 3;
@@ -76,9 +77,10 @@ impl<'a> Comparison<'a> {
         }
         let ordered = counts.into_iter().sorted_by_key(|(_, count)| std::cmp::Reverse(*count)).collect_vec();
         let (named, others) = ordered.split_at(ordered.len().min(MAX_NAMED));
-        let named = named.iter().map(|(what, count)| format!("{} {what}", counted_nodes(*count)));
+        let named = named.iter().map(|(what, count)| format!("{} {what}", counted(*count, "node")));
         let other_count = others.iter().map(|(_, count)| count).sum();
-        let others = (other_count > 0).then(|| format!("{} with other changes", counted_nodes(other_count)));
+        let others =
+            (other_count > 0).then(|| format!("{} with other changes", counted(other_count, "node")));
         named.chain(others).join("; ")
     }
 

@@ -2,11 +2,11 @@
 
 use super::answer::{ArtifactImpact, Impact};
 use super::change::{Comparison, nodes_of};
-use super::standing::{Standing, counted_nodes};
+use super::standing::Standing;
 use super::stored_check::StoredCheck;
 use crate::check::{Cause, Outcome};
 use crate::fleet::Move;
-use crate::value::ArtifactName;
+use crate::value::{ArtifactName, counted};
 use crate::what_if::WhatIf;
 
 impl StoredCheck {
@@ -21,7 +21,7 @@ impl StoredCheck {
             nodes: nodes_of(moves),
             causes,
         };
-        let nodes = |moves: &[&Move]| counted_nodes(moves.iter().map(|own| own.nodes.count).sum());
+        let nodes = |moves: &[&Move]| counted(moves.iter().map(|own| own.nodes.count).sum(), "node");
         let is_unconcerned = !change.add.is_empty() && !comparison.has_added_nodes();
         let mut impact =
             Impact { artifact_count: 1, unconcerned_count: is_unconcerned.into(), ..Impact::default() };
@@ -76,11 +76,10 @@ impl Impact {
     }
 
     fn conclusion(&self) -> String {
-        let artifacts = match self.artifact_count {
-            0 => return "No artifact is stored, so nothing was judged".to_owned(),
-            1 => "1 artifact".to_owned(),
-            count => format!("{count} artifacts"),
-        };
+        if self.artifact_count == 0 {
+            return "No artifact is stored, so nothing was judged".to_owned();
+        }
+        let artifacts = counted(self.artifact_count, "artifact");
         let mut message = match self.newly_failing.len() {
             0 => format!("None of {artifacts} would newly fail"),
             count => format!("{count} of {artifacts} would newly FAIL"),

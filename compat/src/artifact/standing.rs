@@ -11,7 +11,7 @@ use super::view::FleetView;
 use crate::check::{KindVerdict, Outcome};
 use crate::fleet::{KindCounts, KindId, KindIndex};
 use crate::node::{LabelKey, LabelValue};
-use crate::value::NodeId;
+use crate::value::{NodeId, counted};
 
 /// The outcome of a check, without its results.
 pub struct Standing {
@@ -97,7 +97,7 @@ impl Standing {
     /// The conclusion, for a person.
     pub fn message(&self) -> String {
         let NodeCounts { runs, fails, unknown, not_served } = self.nodes;
-        let nodes = counted_nodes(runs + fails + unknown);
+        let nodes = counted(runs + fails + unknown, "node");
         if fails > 0 {
             format!("It fails on {fails} of {nodes}")
         } else if self.ok && unknown > 0 {
@@ -114,8 +114,4 @@ impl Standing {
             "It fails: it has no GPU code for these nodes, or no node for some of its code".to_owned()
         }
     }
-}
-
-pub(super) fn counted_nodes(count: u64) -> String {
-    if count == 1 { "1 node".to_owned() } else { format!("{count} nodes") }
 }

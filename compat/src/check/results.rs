@@ -11,6 +11,7 @@ use crate::code::Code;
 use crate::finding::WordedFix;
 use crate::fleet::{Census, NodeGroupId, NodeGroups, NodeSet};
 use crate::gpu::GpuCapability;
+use crate::value::counted;
 
 /// One binary's judgements: the worst first, then by device.
 #[derive(Default)]
@@ -181,7 +182,7 @@ impl<'a> Results<'a> {
         if unknown == self.results.len() {
             return Conclusion::fails(": every verdict is unknown");
         }
-        let nodes = if node_count == 1 { "1 node".to_owned() } else { format!("{node_count} nodes") };
+        let nodes = counted(node_count, "node");
         match self.census.count(&self.refused) {
             0 if unknown > 0 && self.results.iter().any(|result| result.package.is_some()) => {
                 let doubted = self.census.count(&self.doubted);

@@ -8,7 +8,7 @@ use super::labelled::LabelledKinds;
 use super::{kubernetes, slurm};
 use crate::check::{Cause, Check, CheckError, CheckQuery, CheckRequest, KindChecker};
 use crate::fleet::{Fleet, KindIndex, selected_label_keys};
-use crate::value::Timestamp;
+use crate::value::{Timestamp, counted};
 
 /// On which nodes of `fleet` a job with what `request` describes may run. `now` decides which agents are silent.
 pub fn place(
@@ -69,17 +69,14 @@ fn placement(
     options: &PlaceOptions,
 ) -> Placement {
     let ok = admitted.count > 0;
-    let nodes = if check.node_count == 1 { "node" } else { "nodes" };
+    let nodes = counted(check.node_count, "node");
     let own_rules = if options.affinity.is_some() { ", before your own affinity" } else { "" };
     let message = match admitted.count {
         0 if check.runs_on.count > 0 && !warnings.is_empty() => {
-            format!(
-                "No node is admitted, though it runs on {} of {} {nodes}",
-                check.runs_on.count, check.node_count
-            )
+            format!("No node is admitted, though it runs on {} of {nodes}", check.runs_on.count)
         }
         0 => format!("No node is admitted. {}", check.message),
-        count => format!("It may run on {count} of {} {nodes}{own_rules}", check.node_count),
+        count => format!("It may run on {count} of {nodes}{own_rules}"),
     };
     warnings.extend(check.warnings);
     let causes = check.causes.into_iter().filter(Cause::is_open).collect();

@@ -1,5 +1,6 @@
 //! Plain values, and how they are read from text and JSON. Nothing here knows of GPUs.
 
+mod counted;
 mod json;
 mod keyword;
 mod names;
@@ -8,6 +9,7 @@ mod parse_error;
 mod text_form;
 mod time;
 
+pub use self::counted::counted;
 pub use self::json::{JsonError, from_json};
 pub(crate) use self::json::{digest, short_hash};
 pub(crate) use self::keyword::{keyword_enum, switch};

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use gpufleet_api::{Client, ClientError, Imported, Prune};
+use gpufleet_compat::internal::counted;
 use gpufleet_compat::{LabelKey, LabelValue, Labels, Node, NodeId, Text};
 use itertools::Itertools;
 use serde_json::json;
@@ -150,7 +151,7 @@ pub(super) fn run(
 }
 
 fn summary(imported: &Imported) -> String {
-    let nodes = output::counted(imported.stored + imported.kept_live, "node");
+    let nodes = counted(imported.stored + imported.kept_live, "node");
     match imported.kept_live {
         0 => format!("imported {nodes}\n"),
         kept => format!("imported {nodes}; {kept} kept their agent's report, and took only the labels\n"),

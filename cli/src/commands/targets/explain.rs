@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
+use gpufleet_compat::internal::counted;
 use gpufleet_compat::{Build, Finding, Group, Plan, Vendor};
 use itertools::Itertools;
 
-use crate::output::{self, counted, or_unknown, printable};
+use crate::output::{self, or_unknown, printable};
 use crate::wording::with_flags;
 
 pub(super) fn plan(plan: &Plan) -> anyhow::Result<String> {
