@@ -114,8 +114,9 @@ impl CheckedDevice {
         };
         let Loaded { runs, image } = load(&images, runtime, device, driver).map_err(failure)?;
         let level = driver.ok_or(LoadFailure::Unknown(Doubt::Driver))?.level;
-        let has_zstd = fatbin.images.iter().any(|image| image.compression == Some(Compression::Zstd));
-        if has_zstd && level < FIRST_WITH_ZSTD {
+        // A driver unpacks only the image that it takes. cuBLAS 12.8 has zstd for Blackwell alone, and supports driver 525.
+        let mut copies = fatbin.images.iter().filter(|built| built.nvidia() == Some(image));
+        if level < FIRST_WITH_ZSTD && copies.any(|built| built.compression == Some(Compression::Zstd)) {
             return Err(LoadFailure::Compression);
         }
         if runs != Runs::Jit && cubin_toolkit.or(runtime).is_none() {

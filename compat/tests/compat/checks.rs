@@ -445,3 +445,16 @@ fn a_missing_amd_target_has_the_workarounds_that_suit_its_node() {
         assert_eq!(result.fix.unwrap(), expected.join(", or "), "{targets} on {gpus}");
     }
 }
+
+#[test]
+fn zstd_matters_only_in_the_image_that_the_driver_takes() {
+    let image =
+        |target, compression| json!({"target": target, "toolkit": "12.8", "compression": compression});
+    let fatbin = json!({"images": [image("sm_80", "lz4"), image("sm_90", "zstd")]});
+    let request = json!({"binaries": [{"name": "libcublas.so.12", "fatbins": [fatbin]}]});
+    let verdict = |capability| {
+        gist(&check(&[node("n", capability, "535.183.01")], request.clone(), json!({})).results[0])
+    };
+    assert_eq!(verdict("8.0"), "native sm_80");
+    assert_eq!(verdict("9.0"), "fails compression_unsupported");
+}
