@@ -56,6 +56,15 @@ fn cusparselt_is_a_note_on_a_v100() {
 }
 
 #[test]
+fn nvshmem_is_a_note_on_a_p100() {
+    let nvshmem = file("nvidia/nvshmem/lib/libnvshmem_host.so.3", "12.6", &["sm_70 sm_80 sm_90"]);
+    let workspace =
+        torch("2.14.1", "12.6", "sm_60 sm_70").package("nvidia-nvshmem-cu12 3.4.5", [nvshmem]).save();
+    workspace.use_node("6.0", &json!(null));
+    assert_says(&workspace.answer("env.json").runs().0["warnings"], &["optional_part", "NVSHMEM serves"]);
+}
+
+#[test]
 fn an_environment_is_for_its_frameworks_vendor() {
     let environment = torch_2_8().package("bitsandbytes 0.51.0", bitsandbytes());
     let alone = environment.on_pool("mi300x").fails();
