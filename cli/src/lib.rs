@@ -10,6 +10,7 @@ mod commands;
 mod description;
 mod exit;
 mod files;
+mod findings;
 mod inventory;
 mod no_match;
 mod nvcc;

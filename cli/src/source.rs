@@ -7,7 +7,7 @@ use gpufleet_api::{ArtifactPage, Client};
 use gpufleet_compat::internal::selected_label_keys;
 use gpufleet_compat::{
     Check, CheckQuery, CheckRequest, Fleet, Inventory, LabelKey, Libraries, LibraryQuery, Node, NodeFilter,
-    NodeId, Plan, PlanQuery, Problems, Selector, Timestamp, WhatIf,
+    NodeId, Plan, PlanQuery, Prebuilt, Problems, Selector, SuggestQuery, Suggestion, Timestamp, WhatIf,
 };
 
 use crate::inventory::InventoryFiles;
@@ -30,6 +30,23 @@ impl FleetSource {
                 let (mut fleet, now) =
                     file.with_labels(selected_labels(query.selector.as_ref(), Some(change))).fleet()?;
                 Ok(change.plan(&mut fleet, query, now)?)
+            }
+        }
+    }
+
+    pub(crate) fn suggest(
+        &self,
+        package: Prebuilt,
+        query: &SuggestQuery,
+        change: &WhatIf,
+    ) -> anyhow::Result<Suggestion> {
+        match self {
+            Self::Server(client) if *change == WhatIf::default() => Ok(client.suggest(package, query)?),
+            Self::Server(client) => Ok(client.suggest_what_if(package, query, change)?),
+            Self::File(file) => {
+                let (mut fleet, now) =
+                    file.with_labels(selected_labels(query.selector.as_ref(), Some(change))).fleet()?;
+                Ok(change.suggest(&mut fleet, package, query, now)?)
             }
         }
     }

@@ -33,8 +33,11 @@ mod libraries;
 mod scope;
 mod what_if;
 
+mod catalog;
+
 mod check;
 mod plan;
+mod suggest;
 
 mod artifact;
 mod format;
@@ -45,6 +48,7 @@ mod views;
 pub mod internal;
 
 pub use artifact::{ArtifactImpact, ArtifactOptions, Impact, NodeCounts};
+pub use catalog::Prebuilt;
 pub use check::{
     Acceptance, Binary, BuiltImage, Cause, Check, CheckError, CheckQuery, CheckRequest, CheckResult,
     CheckedImage, CompatNote, Compression, ContainerImage, Fatbin, FatbinRole, ImageLibcuda, ImageLibrary,
@@ -70,6 +74,7 @@ pub use plan::{
     Advice, Bar, Build, BuildOutline, Chart, Coverage, Fit, Group, HostCompilers, Limit, Outline, Plan,
     PlanQuery, PtxChoice, ToolkitRange,
 };
+pub use suggest::{SuggestQuery, SuggestedBuild, Suggestion};
 pub use toolchain::Features;
 pub use value::{ArtifactName, HostArch, JsonError, NodeId, ParseError, Period, Text, Timestamp, from_json};
 pub use views::{

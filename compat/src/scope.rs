@@ -16,6 +16,8 @@ pub(crate) enum Question {
     Plan,
     /// There is no warning. Faults that break the GPUs give the result `node_broken`, and the others nothing.
     Check,
+    /// As in a plan.
+    Suggestion,
 }
 
 /// The part of a query that chooses nodes, once the census has applied its selector.
@@ -69,6 +71,7 @@ impl Scope<'_> {
         let left_out = match self.question {
             Question::Plan => "Left out of the plan",
             Question::Check => "Left out of the check",
+            Question::Suggestion => "Left out of the suggestion",
         };
         if group.status.is_ignored() {
             return Some(Note::new(Code::NodeIgnored, format!("{left_out} by the label gpufleet/ignore")));
@@ -79,7 +82,7 @@ impl Scope<'_> {
 
     fn consequence(&self) -> &'static str {
         match self.question {
-            Question::Plan => "still planned for",
+            Question::Plan | Question::Suggestion => "still planned for",
             Question::Check => "checked as last reported",
         }
     }

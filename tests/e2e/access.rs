@@ -72,6 +72,8 @@ fn every_route_allows_exactly_its_roles() {
         "GET /fleet/history",
         "GET /fleet/libraries",
         "GET /fleet/problems",
+        "GET /fleet/suggest/torch",
+        "POST /fleet/suggest/torch",
         "GET /fleet/targets",
         "POST /fleet/targets",
         "GET /fleet/targets/nvcc",

@@ -149,7 +149,7 @@ fn the_programs_and_the_readers_have_no_import_cycle() {
 
 #[test]
 fn the_engines_layers_import_downwards() {
-    let layers: [&[&str]; 10] = [
+    let layers: [&[&str]; 11] = [
         &["value"],
         &["code"],
         &["gpu"],
@@ -157,7 +157,8 @@ fn the_engines_layers_import_downwards() {
         &["fleet"],
         &["finding"],
         &["libraries", "scope", "what_if"],
-        &["plan", "check"],
+        &["catalog"],
+        &["plan", "check", "suggest"],
         &["artifact", "format", "placement", "views"],
         &["internal"],
     ];

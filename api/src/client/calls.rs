@@ -3,7 +3,8 @@
 use gpufleet_compat::internal::ServedNode;
 use gpufleet_compat::{
     ArtifactName, Check, CheckQuery, CheckRequest, Impact, Inventory, LabelKey, Libraries, LibraryQuery,
-    Node, NodeFilter, NodeId, Placement, Plan, PlanQuery, Problems, Report, Selector, Text, WhatIf,
+    Node, NodeFilter, NodeId, Placement, Plan, PlanQuery, Prebuilt, Problems, Report, Selector, SuggestQuery,
+    Suggestion, Text, WhatIf,
 };
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
@@ -142,6 +143,22 @@ impl Client {
     /// The plan for an imagined fleet.
     pub fn plan_what_if(&self, query: &PlanQuery, change: &WhatIf) -> Result<Plan, ClientError> {
         self.call(Method::POST, &["fleet", "targets"], |request| request.query(query).json(change))
+    }
+
+    /// Which build of `package` suits the stored fleet.
+    pub fn suggest(&self, package: Prebuilt, query: &SuggestQuery) -> Result<Suggestion, ClientError> {
+        self.call(Method::GET, &["fleet", "suggest", &package.to_string()], |request| request.query(query))
+    }
+
+    /// Which build of `package` suits an imagined fleet.
+    pub fn suggest_what_if(
+        &self,
+        package: Prebuilt,
+        query: &SuggestQuery,
+        change: &WhatIf,
+    ) -> Result<Suggestion, ClientError> {
+        let path = ["fleet", "suggest", &package.to_string()];
+        self.call(Method::POST, &path, |request| request.query(query).json(change))
     }
 
     /// Whether what `subject` describes will load on the stored fleet.

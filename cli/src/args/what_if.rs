@@ -1,4 +1,4 @@
-//! The flags that imagine another fleet, for `targets`, `check` and `impact`.
+//! The flags that imagine another fleet, for `targets`, `suggest`, `check` and `impact`.
 
 use std::path::PathBuf;
 

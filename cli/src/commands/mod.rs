@@ -12,6 +12,7 @@ mod manual;
 mod nodes;
 mod place;
 mod problems;
+mod suggest;
 mod tables;
 mod targets;
 mod token;
@@ -41,6 +42,8 @@ struct GpufleetArgs {
 enum GpufleetCommand {
     /// Say what to build, and which nodes hold the toolkit back
     Targets(Box<targets::TargetsArgs>),
+    /// Say which PyTorch, JAX or CUDA base image to install
+    Suggest(Box<suggest::SuggestArgs>),
     /// Say on which nodes an environment, an image, built files or a build not yet made will run
     Check(Box<check::CheckArgs>),
     /// Print the nodes that a job can run on, for Slurm or Kubernetes
@@ -85,6 +88,7 @@ pub(crate) fn run() -> anyhow::Result<ExitStatus> {
     let GpufleetArgs { command, mut source } = GpufleetArgs::from_arg_matches(&matches)?;
     source.reading.is_shared = match &command {
         GpufleetCommand::Targets(args) => args.what_if.adds_nodes(),
+        GpufleetCommand::Suggest(args) => args.what_if.adds_nodes(),
         GpufleetCommand::Check(args) => args.what_if.adds_nodes(),
         GpufleetCommand::Impact(args) => args.what_if.adds_nodes(),
         _ => false,
@@ -92,6 +96,7 @@ pub(crate) fn run() -> anyhow::Result<ExitStatus> {
     let fleet = || source.open(&matches);
     match command {
         GpufleetCommand::Targets(args) => return targets::run(&args, &source.reading, &fleet()?),
+        GpufleetCommand::Suggest(args) => return suggest::run(&args, &source.reading, &fleet()?),
         GpufleetCommand::Check(args) => return check::run(&args, &source, fleet),
         GpufleetCommand::Place(args) => return place::run(&args, &source, &fleet()?),
         GpufleetCommand::Artifacts(args) => return artifacts::run(&args, &source, &fleet()?),

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::contents::EnvironmentContents;
 use super::environment::is_framework;
 use super::judgement::Judgement;
+use super::replacements::Replacements;
 use super::{Cause, ContainerImage, Package, PackageResult, Verdict};
 use crate::code::Code;
 use crate::finding::{Fix, WordedFix};
@@ -31,6 +32,7 @@ pub(super) struct Subject<'a> {
 struct Culprits<'a> {
     /// Frameworks first, and NVIDIA's libraries last.
     packages: BTreeSet<(u8, String)>,
+    frameworks: Vec<&'a Package>,
     files: Vec<&'a Text>,
     groups: NodeGroups,
 }
@@ -140,7 +142,10 @@ impl<'a> Causes<'a> {
                 cause.message = cause.summary.take().unwrap_or(cause.message);
                 let place = self.places.get(&package.environment).map(|place| format!(" in {place}"));
                 let title = package.title() + &place.unwrap_or_default();
-                self.culprits(cause, group).packages.insert((prominence(package), title));
+                let culprits = self.culprits(cause, group);
+                if culprits.packages.insert((prominence(package), title)) && is_framework(package) {
+                    culprits.frameworks.push(package);
+                }
             }
             None => self.culprits(cause, group).files.push(subject.name),
         }
@@ -198,10 +203,11 @@ impl<'a> Causes<'a> {
         by_prominence.map(result).collect()
     }
 
-    /// The worst first, and then those of most nodes.
-    pub(super) fn finish(self, census: &Census) -> Vec<Cause> {
+    /// The worst first, and then those of most nodes. `replacements` need all the nodes that the check is about.
+    pub(super) fn finish(self, census: &Census, replacements: Option<&Replacements<'_>>) -> Vec<Cause> {
         let cause = |(judgement, culprits): (&Judgement, &Culprits<'a>)| {
-            let fix = WordedFix::from(judgement.fixes.phrase());
+            let named = replacements.map(|own| own.fixes(judgement, &culprits.frameworks, &culprits.groups));
+            let fix = WordedFix::from(named.as_ref().unwrap_or(&judgement.fixes).phrase());
             Cause {
                 verdict: judgement.verdict,
                 unrecognized_verdict: None,

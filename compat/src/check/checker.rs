@@ -1,6 +1,7 @@
 //! Runs a check: has the request judged on the chosen nodes, and draws the conclusion.
 
 use super::pools::pools;
+use super::replacements::Replacements;
 use super::results::{Conclusion, Detail};
 use super::subjects::{Judged, Subjects, planned_binary};
 use super::{Check, CheckError, CheckQuery, CheckRequest};
@@ -57,7 +58,7 @@ fn check(
         );
         state.notes.retain(|_, group| !outcomes.fails.contains(&group));
         state.warnings.append(state.notes);
-        let (results, causes) = state.results.finish();
+        let (results, causes) = state.results.finish(&Replacements::new(state.nodes));
         Check {
             ok: conclusion.ok,
             message: conclusion.message,

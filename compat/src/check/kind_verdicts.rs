@@ -100,7 +100,7 @@ impl<'a> KindChecker<'a> {
         let census = Census::of_kinds(nodes);
         let causes = self.subjects().judge(&census, Findings::default(), Detail::Causes, |mut judged| {
             judged.state.results.causes.close(&census);
-            judged.state.results.causes.finish(&census)
+            judged.state.results.causes.finish(&census, None)
         });
         causes.into_iter().filter(Cause::is_open).collect_vec()
     }

@@ -26,6 +26,7 @@ mod paths;
 mod policy;
 mod pools;
 mod prebuilt;
+mod replacements;
 mod request;
 mod results;
 mod served;

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::acceptances::PolicyUse;
 use super::causes::{Causes, Subject};
 use super::judgement::Judgement;
+use super::replacements::Replacements;
 use super::{Cause, CheckResult, Verdict};
 use crate::code::Code;
 use crate::finding::WordedFix;
@@ -203,7 +204,7 @@ impl<'a> Results<'a> {
         }
     }
 
-    pub(super) fn finish(self) -> (Vec<CheckResult>, Vec<Cause>) {
-        (self.results, self.causes.finish(self.census))
+    pub(super) fn finish(self, replacements: &Replacements<'_>) -> (Vec<CheckResult>, Vec<Cause>) {
+        (self.results, self.causes.finish(self.census, Some(replacements)))
     }
 }

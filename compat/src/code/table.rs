@@ -170,6 +170,9 @@ codes! {
         ClusterUnknown = "cluster_unknown", Notice;
         NodeUnlisted = "node_unlisted", Notice;
         PlacedByName = "placed_by_name", Notice;
+        NoPrebuilt = "no_prebuilt", Hazard;
+        FactsRead = "facts_read", Notice;
+        NewerMayExist = "newer_may_exist", Notice;
         PlanIncomplete = "plan_incomplete", Error;
         SeveralBuilds = "several_builds", Error;
         UnknownBuild = "unknown_build", Error;

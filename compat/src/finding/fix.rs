@@ -56,6 +56,12 @@ pub(crate) enum Fix {
     InstallBuildWith(GpuCapability, Option<String>),
     /// As `InstallBuildWith`, where that is the only way.
     NoDriverHelps(GpuCapability, Option<String>),
+    /// With this shell line.
+    InstallPrebuilt {
+        package: String,
+        command: String,
+        suits: Suits,
+    },
     InstallForHost(HostArch),
     /// A requirement as pip and conda take it, such as `nvidia-cudnn-cu12<9.11`.
     Require(String),
@@ -83,6 +89,14 @@ pub(crate) enum Fix {
     Request(RequestFix),
     UpgradeGpufleet,
     ReportWrongTables,
+}
+
+/// Which nodes a replacement is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Suits {
+    AllNodes,
+    /// Only those with the finding, because nothing suits all.
+    TheseNodes,
 }
 
 /// A change to a compiler's flags.
@@ -121,6 +135,10 @@ pub(crate) enum LibraryFix {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum ContainerFix {
     UseOlderBase,
+    /// This image.
+    UseBase(String, Suits),
+    /// By using this image.
+    AvoidCudaCompat(String),
     /// This variable.
     Correct(String),
     /// This folder.
@@ -146,6 +164,7 @@ pub(crate) enum RequestFix {
     ReviewFilters,
     NarrowSelector,
     OnlyHostsOf(HostArch),
+    OnlyNvidia,
     StateToolkit,
     ChooseOtherToolkit,
     /// Up to this one, whose cubins load although its PTX does not.
@@ -164,6 +183,7 @@ pub(crate) enum RequestFix {
     CheckLinkedFile,
     CheckEnvironment(String),
     CheckUnpacked,
+    CheckAfterInstall,
     CorrectPolicy,
     ListSlurmNodes,
 }

@@ -12,7 +12,7 @@ pub use self::answer::Finding;
 pub use self::default_fix::fix_of;
 pub(crate) use self::default_fix::fix_of_code;
 pub(crate) use self::driver::{driver_mismatch, wrong_kernel_module};
-pub(crate) use self::fix::{BuildChange, ContainerFix, Fix, Fixes, LibraryFix, RequestFix};
+pub(crate) use self::fix::{BuildChange, ContainerFix, Fix, Fixes, LibraryFix, RequestFix, Suits};
 pub(crate) use self::note::{Findings, Note};
 pub use self::phrase::Phrase;
 pub(crate) use self::phrase::{FixPart, WordedFix};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Finding, Fix, Fixes};
+use super::{Finding, Fix, Fixes, RequestFix};
 use crate::code::Code;
 use crate::fleet::{Census, Fleet, NodeGroupId, NodeGroups, Selector};
 use crate::node::Profile;
@@ -39,6 +39,24 @@ impl Note {
         }
         let message = format!("No node has the label {}", keys.iter().join(" or "));
         Some(Self::new(Code::NoNodes, message).fix(Fix::KeepLabels(keys)))
+    }
+
+    /// For a question that no node with a GPU takes part in.
+    pub(crate) fn of_no_nodes(fleet: &Fleet, selector: Option<&Selector>) -> Self {
+        Self::of_missing_labels(fleet, selector).unwrap_or_else(|| {
+            let fix = if fleet.is_empty() { Fix::AddNodes } else { RequestFix::ReviewFilters.into() };
+            Self::new(Code::NoNodes, "No node with a GPU matches").fix(fix)
+        })
+    }
+
+    /// As `unknown_capability`, unless no report has listed the node's GPUs at all.
+    pub(crate) fn unknown_gpus(profile: &Profile) -> Self {
+        if !profile.is_unreadable() || profile.has_import_gap() {
+            return Self::unknown_capability(profile);
+        }
+        let message =
+            format!("The node's GPUs have never been readable ({})", profile.faults.iter().join(", "));
+        Self::new(Code::DeviceUnknown, message).fixes([Fix::ResolveReportedProblems, Fix::SetNodesAside])
     }
 
     /// For a node with a GPU whose capability no report has stated.

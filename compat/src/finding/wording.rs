@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use super::{BuildChange, ContainerFix, Fix, LibraryFix, Phrase, RequestFix};
+use super::{BuildChange, ContainerFix, Fix, LibraryFix, Phrase, RequestFix, Suits};
 use crate::gpu::{AnyTarget, GpuCapability, Toolkit};
 use crate::toolchain::DriverUpgrade;
 
@@ -69,6 +69,9 @@ impl Fix {
             Self::NoDriverHelps(device, toolkits) => {
                 format!("no driver helps; {}", build_with(device, toolkits.as_deref()))
             }
+            Self::InstallPrebuilt { package, command, suits } => {
+                format!("{}, make a new environment with `{command}`", for_nodes(package, *suits))
+            }
             Self::InstallForHost(arch) => format!("install the packages' builds for {arch} on those hosts"),
             Self::Require(requirement) => format!("install '{requirement}'"),
             Self::IfOwnWheel(fix) => return Phrase::of("if you build this wheel, ").then(fix.phrase()),
@@ -107,6 +110,7 @@ fn request_fix(fix: &RequestFix) -> Phrase {
         }
         NarrowSelector => Phrase::of("narrow the selector"),
         OnlyHostsOf(arch) => Phrase::of("check only the hosts of ").parameter("host_arch", arch),
+        OnlyNvidia => Phrase::of("ask for the NVIDIA GPUs alone, with ").parameter("vendor", "nvidia"),
         StateToolkit => Phrase::of("state the toolkit"),
         ChooseOtherToolkit => Phrase::of("choose another toolkit, or leave these nodes out with a selector"),
         AskForNewerToolkit(newest) => {
@@ -130,6 +134,7 @@ fn request_fix(fix: &RequestFix) -> Phrase {
             Phrase::of("check the file that this one is linked into, or add machine code for the device")
         }
         CheckUnpacked => Phrase::of("repair, unpack or exclude it, or accept file_unread in a policy"),
+        CheckAfterInstall => Phrase::of("confirm it with `gpufleet check` on your environment or image"),
         ListSlurmNodes => Phrase::of("run `gpufleet place` where sinfo is, or with --slurm-nodes FILE"),
         CorrectPolicy => Phrase::of("correct the entry, or remove it"),
         CheckEnvironment(name) => Phrase::of(format!("check the environment {name}")),
@@ -139,6 +144,13 @@ fn request_fix(fix: &RequestFix) -> Phrase {
 fn build_with(device: &GpuCapability, toolkits: Option<&str>) -> String {
     let toolkits = toolkits.map(|toolkits| format!(", which takes {toolkits}")).unwrap_or_default();
     format!("install a release or build that has code for {device}{toolkits}")
+}
+
+fn for_nodes(what: &str, suits: Suits) -> String {
+    match suits {
+        Suits::AllNodes => format!("for a {what} that suits all checked nodes"),
+        Suits::TheseNodes => format!("no one {what} suits all checked nodes; for these nodes"),
+    }
 }
 
 fn library_fix(fix: &LibraryFix) -> String {
@@ -159,6 +171,8 @@ fn library_fix(fix: &LibraryFix) -> String {
 fn container_fix(fix: &ContainerFix) -> String {
     match fix {
         ContainerFix::UseOlderBase => "use a base image for an older CUDA".into(),
+        ContainerFix::UseBase(image, suits) => format!("{}, use {image}", for_nodes("base image", *suits)),
+        ContainerFix::AvoidCudaCompat(image) => format!("if you do not want cuda-compat, use {image}"),
         ContainerFix::Correct(variable) => format!("change the image's {variable}"),
         ContainerFix::TakeOffLibraryPath(folder) => format!("take {folder} off the image's LD_LIBRARY_PATH"),
         ContainerFix::RemoveLibcuda(folder) => format!("remove the libcuda in {folder} from the image"),

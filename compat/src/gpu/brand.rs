@@ -62,6 +62,10 @@ impl Brand {
         self as u32
     }
 
+    pub(crate) fn is_for_data_centre(self) -> bool {
+        DATA_CENTRE.contains(&self)
+    }
+
     /// Every brand that a GPU may have. Which of a line's brands NVML reports varies with the driver.
     pub(crate) fn candidates(reported: Option<&str>, name: Option<&str>) -> Vec<Self> {
         if let Some(brand) = reported.and_then(|word| word.parse().ok()) {

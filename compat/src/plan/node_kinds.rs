@@ -57,8 +57,8 @@ impl NodeKinds {
         for (id, group) in scope.participants(census, &mut findings.warnings) {
             let profile = group.profile();
             kinds.node_count += group.count;
-            if let Some(note) = unknown_gpus(profile, query.vendor) {
-                findings.uncovered.add(note, [&id]);
+            if profile.has_unknown_gpu(query.vendor) {
+                findings.uncovered.add(Note::unknown_gpus(profile), [&id]);
             }
             if scope.includes(Vendor::Nvidia) {
                 kinds.add_nvidia(id, profile, query, findings);
@@ -177,17 +177,6 @@ fn as_named_by(
     named.sort_unstable();
     named.dedup();
     named
-}
-
-fn unknown_gpus(profile: &Profile, vendor: Option<Vendor>) -> Option<Note> {
-    if profile.is_unreadable() && !profile.has_import_gap() {
-        let message =
-            format!("The node's GPUs have never been readable ({})", profile.faults.iter().join(", "));
-        return Some(
-            Note::new(Code::DeviceUnknown, message).fixes([Fix::ResolveReportedProblems, Fix::SetNodesAside]),
-        );
-    }
-    profile.has_unknown_gpu(vendor).then(|| Note::unknown_capability(profile))
 }
 
 const AS_NEWEST: &str = "it is treated as the newest that is";

@@ -6,7 +6,7 @@ use super::nvidia::BuildNodes;
 use super::toolkit_ranges::Toolkits;
 use super::{Chart, Plan, PlanQuery, advice, amd, nvidia};
 use crate::code::{Code, Subject};
-use crate::finding::{Finding, Fix, Note, RequestFix};
+use crate::finding::{Finding, Note};
 use crate::fleet::{Census, Fleet, Grouping};
 use crate::node::Profile;
 use crate::value::{Timestamp, digest};
@@ -71,8 +71,7 @@ impl<'a> Planned<'a> {
         let mut findings = PlanFindings::default();
         let kinds = NodeKinds::sort(census, query, &mut findings);
         if kinds.node_count == 0 {
-            let of_labels = Note::of_missing_labels(fleet, query.selector.as_ref());
-            findings.warnings.add(of_labels.unwrap_or_else(|| no_nodes(fleet)), []);
+            findings.warnings.add(Note::of_no_nodes(fleet, query.selector.as_ref()), []);
         }
 
         let toolkits = Toolkits::new(query);
@@ -101,9 +100,4 @@ impl<'a> Planned<'a> {
         plan.digest = digest(&plan.outline());
         Self { plan, kinds, toolkits, nvidia_nodes }
     }
-}
-
-fn no_nodes(fleet: &Fleet) -> Note {
-    let fix = if fleet.is_empty() { Fix::AddNodes } else { RequestFix::ReviewFilters.into() };
-    Note::new(Code::NoNodes, "No node with a GPU matches").fix(fix)
 }

@@ -24,6 +24,7 @@ mod properties;
 mod reports;
 mod selectors;
 mod spellings;
+mod suggestions;
 mod what_if;
 
 use gpufleet_compat::{Finding, Fleet, Inventory, Plan, PlanQuery, Timestamp, from_json};

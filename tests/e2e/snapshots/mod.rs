@@ -10,6 +10,7 @@ mod import;
 mod inspect;
 mod nodes;
 mod problems;
+mod suggest;
 mod tables;
 mod targets;
 mod terminal;

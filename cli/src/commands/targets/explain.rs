@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use gpufleet_compat::internal::counted;
-use gpufleet_compat::{Build, Finding, Group, Plan, Vendor};
+use gpufleet_compat::{Build, Group, Plan, Vendor};
 use itertools::Itertools;
 
+use crate::findings::write_findings;
 use crate::output::{self, or_unknown, printable};
-use crate::wording::with_flags;
 
 pub(super) fn plan(plan: &Plan) -> anyhow::Result<String> {
     let state = if plan.complete { "complete" } else { "NOT complete" };
@@ -77,25 +77,4 @@ fn group_row(group: &Group, vendor: Vendor) -> [String; 4] {
     let more = if group.nodes.count > 3 { ", …" } else { "" };
     let nodes = format!("{}: {first_names}{more}", counted(group.nodes.count, "node"));
     [format!("  {}", group.capability), driver, format!("{} {}", group.runs_word(), group.image), nodes]
-}
-
-/// Without findings, the heading is left out too.
-fn write_findings<'a>(
-    text: &mut String,
-    heading: &str,
-    indent: &str,
-    findings: impl IntoIterator<Item = &'a Finding>,
-) -> std::fmt::Result {
-    let mut findings = findings.into_iter().peekable();
-    if findings.peek().is_some() {
-        writeln!(text, "\n{indent}{heading}")?;
-    }
-    for finding in findings {
-        let nodes = if finding.nodes.count > 0 { format!(" ({})", finding.nodes) } else { String::new() };
-        writeln!(text, "{indent}  - {}{nodes}.", printable(&finding.message))?;
-        if let Some(fix) = finding.fix_phrase() {
-            writeln!(text, "{indent}    {}.", printable(with_flags(&fix)))?;
-        }
-    }
-    Ok(())
 }

@@ -120,7 +120,8 @@ fn installed_folders<'a>(packages: &[&'a Package]) -> BTreeSet<&'a Text> {
     packages.iter().filter(|package| package.is_installed).map(|package| &package.environment).collect()
 }
 
-fn build_of(package: &Package) -> Option<(&str, Option<LibraryVersion>)> {
+/// `cuda`, `rocm` or `cpu`, and the version of that.
+pub(in crate::check) fn build_of(package: &Package) -> Option<(&str, Option<LibraryVersion>)> {
     let build = package.built_for.as_ref()?.as_str();
     let (platform, version) = build.split_once(' ').unwrap_or((build, ""));
     let major_and_minor = version.split('.').take(2).join(".");

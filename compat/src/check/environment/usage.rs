@@ -191,7 +191,7 @@ impl<'a> Environment<'a> {
 }
 
 /// 12, of `cupy-cuda12x` and `jax-cuda12-plugin`.
-pub(super) fn cuda_major_in_name(package: &Package) -> Option<u8> {
+pub(in crate::check) fn cuda_major_in_name(package: &Package) -> Option<u8> {
     let (_, rest) = package.name.as_str().split_once("-cuda")?;
     rest.get(..2)?.parse().ok()
 }

@@ -6,8 +6,13 @@ use super::page_query::PageQuery;
 use super::visit::{Links, Visit};
 use super::{assets, parts};
 
-const SECTIONS: [(&str, &str); 4] =
-    [("why", "Why"), ("matrix", "Drivers"), ("problems", "Problems"), ("libraries", "Libraries")];
+const SECTIONS: [(&str, &str); 5] = [
+    ("why", "Why"),
+    ("prebuilt", "Packages"),
+    ("matrix", "Drivers"),
+    ("problems", "Problems"),
+    ("libraries", "Libraries"),
+];
 
 /// Where a page is in the navigation.
 #[derive(Clone, Copy, PartialEq, Eq)]

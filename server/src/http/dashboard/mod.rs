@@ -18,6 +18,7 @@ mod node_parts;
 mod overview;
 mod page_query;
 mod parts;
+mod prebuilt;
 mod problems;
 mod recent_overviews;
 mod sign_in;

@@ -17,7 +17,7 @@ use super::page_query::PageQuery;
 use super::parts::{self, counted, number};
 use super::recent_overviews::RecentOverviews;
 use super::visit::Visit;
-use super::{builds, controls, libraries, matrix, problems, welcome, what_if, why};
+use super::{builds, controls, libraries, matrix, prebuilt, problems, welcome, what_if, why};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::work::Lane;
@@ -111,6 +111,7 @@ async fn show_imagined(app: &App, visit: Visit, query: PlanQuery, change: WhatIf
         }
         (builds::answer(&visit, plan, &query))
         (why::section(&visit, plan, &overview.chart, query.toolkit))
+        (prebuilt::section(links, &overview.suggestions, plan))
         (matrix::section(links, &overview.matrix))
     };
     Ok(frame::page(&visit, PageKind::WhatIf, &title, &content).into_response())
@@ -142,6 +143,7 @@ fn sections(visit: &Visit, mut overview: Overview, query: &PlanQuery) -> (String
         (form(visit))
         (builds::answer(visit, plan, query))
         (why::section(visit, plan, &overview.chart, query.toolkit))
+        (prebuilt::section(&visit.links, &overview.suggestions, plan))
         (matrix::section(&visit.links, &overview.matrix))
         (problems::section(visit, &overview.problems))
         (libraries::section(visit, &overview.libraries))

@@ -3,7 +3,8 @@
 use gpufleet_compat::internal::{Code, CodePool, FleetView, StoredCheck, place};
 use gpufleet_compat::{
     ArtifactName, ArtifactOptions, Finding, Fleet, Format, Impact, Inventory, LibraryQuery, Node, NodeId,
-    NodeSet, Plan, PlanQuery, Refusal, Report, Support, TargetSupport, Timestamp, WhatIf, from_json,
+    NodeSet, Plan, PlanQuery, Prebuilt, Refusal, Report, SuggestQuery, Support, TargetSupport, Timestamp,
+    WhatIf, from_json,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -33,6 +34,7 @@ impl Examples {
             sample.environment_bodies(),
             sample.image_bodies(),
             sample.plan_bodies(),
+            sample.suggestion_bodies(),
             sample.report_bodies(),
             sample.inventory_bodies(),
             table_bodies(),
@@ -188,6 +190,16 @@ impl SampleFleet {
             ("WhatIf", json!({"add": [blackwell], "assume": assume})),
             ("WhatIf", json!({"inventory": {"nodes": [self.volta]}, "drop": "gpu.capability=7.0"})),
         ]
+    }
+
+    fn suggestion_bodies(&self) -> Vec<ExampleBody> {
+        let node = |capability| json!({"id": "node-01", "driver": {"version": "550.127.08"}, "devices": [{"capability": capability}]});
+        let (upgradable, amd) = (fleet_of(&node("8.0")), fleet_of(&node("gfx942")));
+        let questions =
+            [(&self.fleet, Prebuilt::Torch), (&upgradable, Prebuilt::CudaImage), (&amd, Prebuilt::Jax)];
+        let answer =
+            |(fleet, package): (&Fleet, _)| fleet.suggest(package, &SuggestQuery::default(), self.now);
+        questions.map(|question| ("Suggestion", json!(answer(question)))).into()
     }
 
     fn report_bodies(&self) -> Vec<ExampleBody> {

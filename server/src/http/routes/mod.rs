@@ -11,6 +11,7 @@ pub(super) mod import;
 mod metrics;
 pub(super) mod nodes;
 mod place;
+mod suggest;
 pub(super) mod tokens;
 
 use super::app::Routes;
@@ -18,6 +19,7 @@ use super::app::Routes;
 /// The routes that need access, and whose answers hold until the fleet changes.
 pub(super) fn of_fleet() -> Routes {
     fleet::routes()
+        .merge(suggest::routes())
         .merge(check::routes())
         .merge(impact::routes())
         .merge(place::routes())
