@@ -32,7 +32,7 @@ pub(crate) fn nodes_of_cluster() -> anyhow::Result<Option<Vec<Text>>> {
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.success(),
-        "sinfo failed; mend that, or give --slurm-nodes FILE: {}",
+        "sinfo failed; fix that, or give --slurm-nodes FILE: {}",
         complaint.trim()
     );
     host_names(&output.stdout).map(Some).context("the output of sinfo")

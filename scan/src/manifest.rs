@@ -73,7 +73,7 @@ impl Manifest {
             }),
             Self::CondaRecord => {
                 let mut record: CondaPackage =
-                    serde_json::from_slice(data).context("it is no record of conda's")?;
+                    serde_json::from_slice(data).context("it is not a conda package record")?;
                 record.files.retain(|path| !has_text_name(path));
                 Some(ManifestContent::CondaRecord(record))
             }

@@ -101,10 +101,10 @@ impl fmt::Display for SkipReason {
         f.write_str(match self {
             Self::DamagedArchive(cause) => return write!(f, "an archive that cannot be read: {cause}"),
             Self::DamagedFile(cause) => return write!(f, "a file that cannot be read: {cause}"),
-            Self::LateHardLink => "a hard link to a file whose own name gave no reason to read it",
+            Self::LateHardLink => "a hard link to a file that was skipped because of its name",
             Self::SavedImage => "a container image; give it by its own path, to have it read",
             Self::Overlay => "an overlay, which is not read",
-            Self::PackageCache => "conda's cache of packages, and no part of the environment",
+            Self::PackageCache => "conda's cache of packages, which is not part of the environment",
             Self::EditablePackage => "the folder of an editable package; give it too, to have its files read",
             Self::BaseEnvironment => {
                 "a Python whose packages the environment uses; give it too, to have them read"

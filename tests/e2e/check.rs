@@ -65,7 +65,7 @@ fn a_server_and_its_export_check_alike() {
     for (body, cause) in [
         (json!({"target": "sm_80"}), "unknown field `target`"),
         (json!({"targets": "sm_80"}), "give the toolkit"),
-        (json!({"toolkit": "12.8"}), "it goes with targets"),
+        (json!({"toolkit": "12.8"}), "use it only with targets"),
         (
             json!({"binaries": [{"name": "a", "fatbins": [{"images": [{"target": "sm_9"}]}]}]}),
             "images[0].target",

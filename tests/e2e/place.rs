@@ -75,7 +75,7 @@ fn slurms_nodes_come_from_sinfo_or_a_file() {
         from_file("\u{feff}NODELIST \r\nhopper-01,volta-[01-02]\r\n").expect(0, "").stdout,
         "volta-01,volta-02\n"
     );
-    from_file("hopper-01 gpu:h100:8\n").expect(2, "line 1 has more than names");
+    from_file("hopper-01 gpu:h100:8\n").expect(2, "line 1 has something other than node names");
     from_file("").expect(2, "names no node");
 }
 

@@ -204,7 +204,7 @@ def test_the_limits_are_refused(user):
 
     layout = user.layout()
     chart = {"config": layout.blob({}, "application/vnd.cncf.helm.config.v1+json"), "layers": []}
-    assert "no container image" in user.refusal(layout.tag(layout.blob(chart, MANIFEST)))
+    assert "it is not a container image" in user.refusal(layout.tag(layout.blob(chart, MANIFEST)))
 
 
 def test_a_full_temporary_folder_is_an_error_that_is_not_remembered(user):

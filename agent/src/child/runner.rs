@@ -37,7 +37,7 @@ impl Display for ChildFailure {
         match self {
             Self::Refused(cause) => f.write_str(cause),
             Self::Untrusted => f.write_str(
-                "another user can write it or a library beside it, so root will not run it; run the agent as an \
+                "another user can write to it or to a library beside it, so the agent does not run it as root; run the agent as an \
                  ordinary user",
             ),
             Self::Crashed(cause) => write!(f, "the probe crashed ({cause})"),

@@ -23,7 +23,7 @@ pub(super) struct CompileArgs {
     #[arg(long)]
     target: AnyTarget,
 
-    /// A name expression to lower, such as 'kernel<float>'; repeat it
+    /// Print the lowered (mangled) name of this expression, such as 'kernel<float>'. May be repeated
     #[arg(long, value_name = "EXPRESSION")]
     name: Vec<String>,
 

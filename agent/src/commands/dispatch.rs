@@ -17,7 +17,7 @@ use crate::probe::ProbeArgs;
 #[command(
     name = "gpufleet-agent",
     version,
-    after_help = "Exit status: 0 yes; 1 the self-test or the compilation fails; 2 anything else."
+    after_help = "Exit status: 0 success; 1 the self-test or the compilation fails; 2 any other error."
 )]
 struct AgentArgs {
     #[command(subcommand)]
@@ -34,9 +34,9 @@ enum AgentCommand {
         #[command(flatten)]
         probe: ProbeArgs,
     },
-    /// Report this host to a server, and keep doing so
+    /// Report this host to a server, and keep the report current
     Run(Box<RunArgs>),
-    /// Exercise each GPU and its libraries, which takes some GPU memory, and print the report with the results
+    /// Test each GPU and its libraries, and print the report with the results. It uses some GPU memory
     Selftest {
         /// Print the JSON that `run --selftest` sends
         #[arg(long)]

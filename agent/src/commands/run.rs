@@ -29,7 +29,7 @@ pub(super) struct RunArgs {
     #[arg(long, env = "GPUFLEET_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
 
-    /// Reach the server through this proxy [default: HTTPS_PROXY or HTTP_PROXY, unless NO_PROXY]
+    /// Reach the server through this proxy [default: HTTPS_PROXY or HTTP_PROXY, except for hosts in NO_PROXY]
     #[arg(long, env = "GPUFLEET_PROXY", value_name = "URL", hide_env_values = true)]
     proxy: Option<String>,
 
@@ -41,7 +41,7 @@ pub(super) struct RunArgs {
     #[arg(long, env = "GPUFLEET_ID")]
     id: Option<NodeId>,
 
-    /// A label for selectors; repeat it, or put commas between labels
+    /// A label for selectors. For several, repeat the flag or separate them with commas
     #[arg(long, env = "GPUFLEET_LABEL", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = Labels::parse_pair)]
     label: Vec<(LabelKey, LabelValue)>,
 
@@ -57,8 +57,8 @@ pub(super) struct RunArgs {
     #[arg(long, env = "GPUFLEET_SELFTEST", value_parser = clap::builder::BoolishValueParser::new())]
     selftest: bool,
 
-    /// Keep the node's key here, and the last probe and its receipt, so that a restart with nothing new sends only a
-    /// heartbeat
+    /// The folder for the node's key, the last probe and the server's receipt for it. After a restart, the agent then
+    /// sends only a heartbeat if nothing has changed
     #[arg(long, env = "GPUFLEET_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
 
@@ -110,6 +110,9 @@ fn short_hostname() -> anyhow::Result<NodeId> {
     // The first part of an address, such as `10`, would be shared by many hosts.
     let is_address = name.parse::<IpAddr>().is_ok();
     let short = if is_address { &name } else { name.split('.').next().unwrap_or_default() };
-    ensure!(short != "localhost", "this host is named localhost, as others may be; give --id");
+    ensure!(
+        short != "localhost",
+        "this host is named localhost, and other hosts may have that name too; give --id"
+    );
     short.parse().context("the hostname cannot be the node's id; give --id")
 }

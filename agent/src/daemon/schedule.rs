@@ -41,7 +41,9 @@ pub(crate) fn keep_reporting(
     exit_on_signals()?;
     loop {
         if container.is_some_and(ContainerGuard::driver_has_changed) {
-            tracing::info!("the host's driver has changed; exiting, so that a new container is given it");
+            tracing::info!(
+                "the host's driver has changed; exiting, so that a new container gets the new driver"
+            );
             return Ok(());
         }
         let report = watcher.report();

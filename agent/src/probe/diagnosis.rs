@@ -28,7 +28,7 @@ pub(super) fn diagnose(views: &DriverViews, driver: &Driver) -> Vec<Problem> {
 
 pub(super) fn partial_view(survey: &HostSurvey, message: &str) -> Problem {
     let fix = if survey.is_in_container {
-        "Give the container the host's driver and every GPU: by NVIDIA's runtime, or else as a privileged one"
+        "Give the container the host's driver and every GPU: use NVIDIA's runtime, or make it privileged"
     } else {
         "Run the agent outside any job, or in one that has the whole node"
     };
@@ -60,7 +60,7 @@ fn container_problem(views: &DriverViews) -> Option<Problem> {
 
 fn cuda_problems(views: &DriverViews, driver: &Driver) -> Vec<Problem> {
     let (Some(libcuda), Some(view)) = (views.survey.libcudas.first(), &views.cuda) else {
-        let message = "The loader finds no libcuda.so.1. Install NVIDIA's driver or, in a container, give it the host's.";
+        let message = "The loader finds no libcuda.so.1. Install NVIDIA's driver. In a container, pass in the host's driver.";
         return vec![problems::plain(Code::DriverMissing, message)];
     };
     let path = libcuda.real.to_string_lossy();
@@ -214,7 +214,7 @@ fn unreadable(code_if_refused: Code, what: &str, failure: &ChildFailure) -> Prob
         ChildFailure::Refused(_) | ChildFailure::Untrusted => problems::plain(code_if_refused, &message),
         ChildFailure::Crashed(_) => problems::with_fix(Code::ProbeCrashed, &message, "Reinstall the driver"),
         ChildFailure::Hung => {
-            let fix = "See dmesg for Xid errors; a wedged driver needs a reboot";
+            let fix = "See dmesg for Xid errors; a driver that hangs needs a reboot";
             problems::with_fix(Code::ProbeHung, &message, fix)
         }
     }

@@ -92,7 +92,7 @@ fn unlisted_problem(views: &DriverViews, report: &Report, unlisted: &[Device]) -
     if !views.is_confined() {
         let addresses = unlisted.iter().filter_map(|gpu| gpu.pci_address.as_ref()).join(", ");
         let message = format!("The driver does not list the GPUs at {addresses}");
-        let fix = "See dmesg for the driver's errors; a GPU that fell off the bus needs a reboot";
+        let fix = "See dmesg for the driver's errors; a GPU that has \"fallen off the bus\" needs a reboot";
         return Some(problems::with_fix(Code::GpuNotListed, &message, fix));
     }
     let reports = |code| problems::include_any(&report.problems, &[code]);

@@ -36,7 +36,7 @@ impl Prober {
         // A list of some environments would say that the node has no others.
         ensure!(
             search_roots.is_empty() || !args.in_container,
-            "--search does not go with --in-container; to report libraries, run the agent on the host"
+            "--search cannot be used with --in-container; to report libraries, run the agent on the host"
         );
         Ok(Self {
             host_root: args.host_root,

@@ -153,7 +153,7 @@ impl<'a> VersionReplies<'a> {
             Ok(VersionReply::Unloadable(cause)) => problem(
                 Code::LibraryUnloadable,
                 format!("{path} does not load: {cause}"),
-                "Install what it lacks, or take an older copy of that off LD_LIBRARY_PATH",
+                "Install the library that it needs, or remove an older copy of that library from LD_LIBRARY_PATH",
             ),
             Ok(VersionReply::Silent(_)) | Err(ChildFailure::Untrusted) if has_version => None,
             Err(failure) if has_version => {

@@ -9,7 +9,7 @@ use crate::problems;
 const PASSED: &str = "passed";
 const FAILED: &str = "failed";
 const SKIPPED: &str = "skipped";
-const BUSY: &str = "the GPU or its memory is taken";
+const BUSY: &str = "the GPU or its memory is in use";
 
 pub(super) fn skipped_step(name: &str, cause: &str) -> SelfTestStep {
     step_with_detail(name, SKIPPED, cause)

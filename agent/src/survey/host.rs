@@ -131,7 +131,7 @@ impl HostSurvey {
         let Some(chosen) = chosen else {
             let names = self.environments.iter().map(HostEnvironment::name).join(", ");
             anyhow::bail!(
-                "there is no environment {}; --search finds more than these: {names}",
+                "there is no environment {}; use --search to find more. The known ones are: {names}",
                 name.display()
             );
         };

@@ -24,7 +24,7 @@ pub(crate) struct BuiltFileArgs {
     /// Skip the files and folders that match, such as CMakeFiles or '*_test'
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Resolve the absolute links below this folder inside it, as for an unpacked image
+    /// Treat this folder as / for the absolute links in it, as an unpacked image needs
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
     #[command(flatten)]

@@ -22,16 +22,16 @@ use crate::source::Checker;
 pub(crate) struct CheckSubjectArgs {
     #[command(flatten)]
     files: BuiltFileArgs,
-    /// In the files that match, accept fatbins that do not load as long as one does
+    /// In the files that match, accept fatbins that do not load, if at least one fatbin loads
     #[arg(long, value_name = "GLOB")]
     allow_partial: Vec<String>,
     /// A TOML file that says when your packages load their files, and which findings you accept
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Pass only machine code that loads in full: no JIT, nothing partial, unknown or unread
+    /// Pass only if all code loads as machine code: fail on jit, partial, unknown and unread files
     #[arg(long)]
     strict: bool,
-    /// The instructions that your kernels need; an image without them does not count [default: baseline]
+    /// The instructions that your kernels need; a cubin or PTX without them does not count [default: baseline]
     #[arg(long, value_parser = KeywordParser::<Features>::new(Features::WORDS))]
     features: Option<Features>,
 
@@ -48,7 +48,7 @@ pub(crate) struct CheckSubjectArgs {
     /// Apply JAX's start-up check, or require the libraries that the files are linked against
     #[arg(long, help_heading = "Libraries", value_parser = KeywordParser::<Preset>::new(Preset::WORDS), value_delimiter = ',')]
     preset: Vec<Preset>,
-    /// Where on the nodes to look; alone, it implies --preset linked [default: system]
+    /// The nodes' environment to look in; without --library or --preset, it implies --preset linked [default: system]
     #[arg(long, help_heading = "Libraries", value_name = "NAME")]
     environment: Option<Text>,
 

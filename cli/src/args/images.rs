@@ -15,16 +15,16 @@ const LOCAL_PREFIXES: [&str; 4] = ["oci:", "oci-archive:", "docker-archive:", "s
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct ImageArgs {
-    /// Set a variable over the image's own, as a job does
+    /// Set an environment variable as your job will; it overrides the image's value
     #[arg(long = "env", help_heading = "Container images", value_name = "NAME=VALUE", value_parser = parse_variable)]
     variables: Vec<String>,
     /// Read only these platforms, such as linux/arm64 [default: for check, those of the nodes; else all]
     #[arg(long, help_heading = "Container images", value_parser = parse_platform, value_delimiter = ',')]
     platform: Vec<HostArch>,
-    /// Allow a registry without TLS on another host than this one
+    /// Allow a registry without TLS. A registry on this host does not need the flag
     #[arg(long, help_heading = "Container images", env = "GPUFLEET_PLAIN_HTTP", value_parser = clap::builder::BoolishValueParser::new())]
     plain_http: bool,
-    /// The most to keep of what was found in layers, in MiB; 0 turns the cache off
+    /// The size limit of the cache of scanned layers, in MiB; 0 turns the cache off
     #[arg(
         long,
         help_heading = "Container images",

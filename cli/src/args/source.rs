@@ -29,11 +29,11 @@ pub(crate) struct SourceArgs {
     #[arg(long, global = true, env = "GPUFLEET_TOKEN", hide_env_values = true)]
     pub(crate) token: Option<String>,
 
-    /// Trust only the certificate authorities in this PEM file; for a registry, these too
+    /// Trust only the certificate authorities in this PEM file. For a registry, trust them in addition to the system's
     #[arg(long, global = true, env = "GPUFLEET_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
 
-    /// Reach the server and registries through this proxy [default: HTTPS_PROXY or HTTP_PROXY, unless NO_PROXY]
+    /// Reach the server and registries through this proxy [default: HTTPS_PROXY or HTTP_PROXY, except for hosts in NO_PROXY]
     #[arg(long, global = true, env = "GPUFLEET_PROXY", value_name = "URL", hide_env_values = true)]
     proxy: Option<String>,
 

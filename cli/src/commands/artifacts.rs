@@ -23,7 +23,7 @@ pub(super) struct ArtifactsArgs {
 
 #[derive(clap::Subcommand)]
 enum ArtifactsCommand {
-    /// Store the description of anything that check reads, with its options; also if it fails today
+    /// Store the description of anything that check reads, with its options, even if the check fails today
     #[command(group(ArgGroup::new("subject").args(CheckSubjectArgs::SUBJECTS).required(true).multiple(true)))]
     Add {
         /// Its name, such as trainer:1.4. An artifact of that name is replaced
@@ -48,7 +48,7 @@ enum ArtifactsCommand {
     History {
         /// The artifact
         name: ArtifactName,
-        /// Go on from where the last page ended
+        /// Continue from the end of the last page
         #[arg(long)]
         cursor: Option<String>,
     },

@@ -13,7 +13,7 @@ use crate::source::FleetSource;
 pub(super) struct HistoryArgs {
     /// The node [default: the fleet's default plan]
     id: Option<NodeId>,
-    /// Go on from where the last page ended
+    /// Continue from the end of the last page
     #[arg(long)]
     cursor: Option<String>,
     /// Print JSON, as the server does

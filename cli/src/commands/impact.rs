@@ -1,4 +1,4 @@
-//! `gpufleet impact`: which stored artifacts a change of the fleet would break or mend.
+//! `gpufleet impact`: which stored artifacts a change of the fleet would break or fix.
 
 use clap::ArgGroup;
 use gpufleet_compat::{ArtifactImpact, Impact, Selector};

@@ -28,7 +28,7 @@ use crate::exit::ExitStatus;
 #[command(
     name = "gpufleet",
     version,
-    after_help = "Exit status: 0 yes; 1 the plan is not complete or differs from the lock file, the check fails, an artifact would newly fail, or no node passes; 2 anything else."
+    after_help = "Exit status: 0 success; 1 the plan is not complete or differs from the lock file, the check fails, an artifact would newly fail, or no node passes; 2 any other error."
 )]
 struct GpufleetArgs {
     #[command(subcommand)]
@@ -39,7 +39,7 @@ struct GpufleetArgs {
 
 #[derive(Subcommand)]
 enum GpufleetCommand {
-    /// Say what to build, and which nodes hold the toolkit back
+    /// Say what to build, and which nodes prevent a newer toolkit
     Targets(Box<targets::TargetsArgs>),
     /// Say on which nodes an environment, an image, built files or a build not yet made will run
     Check(Box<check::CheckArgs>),
@@ -47,7 +47,7 @@ enum GpufleetCommand {
     Place(Box<place::PlaceArgs>),
     /// Store what was shipped, so that the server checks it again whenever the fleet changes
     Artifacts(Box<artifacts::ArtifactsArgs>),
-    /// Say which stored artifacts a change of the fleet would break or mend
+    /// Say which stored artifacts a change of the fleet would break or fix
     Impact(impact::ImpactArgs),
     /// Print the GPU code that built files hold, and the bytes spent on each target
     Inspect(inspect::InspectArgs),

@@ -51,17 +51,17 @@ pub(super) struct PlaceArgs {
     /// Also admit the nodes whose verdict is unknown
     #[arg(long)]
     allow_unknown: bool,
-    /// Answer even though the server has long been without its database
+    /// Answer even if the server has been without its database for a long time
     #[arg(long)]
     allow_stale: bool,
 
-    /// The ids of the nodes; the others, for sbatch --exclude; or a pod's affinity
+    /// What to print: the ids of the passing nodes, the other nodes for sbatch --exclude, or a pod's affinity
     #[arg(long, help_heading = "Output", default_value = "nodes", value_parser = KeywordParser::<PlaceFormat>::new(PlaceFormat::WORDS))]
     format: PlaceFormat,
     /// For slurm-exclude: a file with the names of all Slurm's nodes [default: ask sinfo]
     #[arg(long, help_heading = "Output", value_name = "FILE")]
     slurm_nodes: Option<PathBuf>,
-    /// For k8s-affinity: your manifest, or its pod's affinity, as YAML or JSON; the value keeps its rules
+    /// For k8s-affinity: your manifest, or its pod's affinity, as YAML or JSON. The output keeps your rules
     #[arg(long, help_heading = "Output", value_name = "FILE")]
     affinity: Option<PathBuf>,
     /// For k8s-affinity: name each node, for a cluster without the labels of GPU feature discovery

@@ -30,7 +30,7 @@ enum TokenCommand {
         /// With the role read: also allow it to add, replace and remove artifacts
         #[arg(long)]
         write_artifacts: bool,
-        /// What it is for, to tell it by in the list
+        /// A name that says what it is for, shown in the list
         #[arg(long)]
         name: Option<Text>,
     },
@@ -51,7 +51,10 @@ pub(super) fn run(args: TokenArgs, source: &FleetSource, has_token: bool) -> any
     };
     match args.command {
         TokenCommand::Create { role, write_artifacts, name } => {
-            ensure!(!write_artifacts || role == Role::Read, "--write-artifacts goes only with --role read");
+            ensure!(
+                !write_artifacts || role == Role::Read,
+                "--write-artifacts can be used only with --role read"
+            );
             let mut request = NewToken::default();
             request.role = role;
             request.writes_artifacts = write_artifacts;

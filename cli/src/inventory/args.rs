@@ -10,7 +10,7 @@ use super::parse::cells;
 #[derive(clap::Args, Clone, Default)]
 #[group(skip)]
 pub(crate) struct InventoryArgs {
-    /// The form of the files [default: told from their content]
+    /// The form of the files [default: detected from their content]
     #[arg(long, global = true, value_name = "FORM", ignore_case = true)]
     pub(crate) from: Option<Form>,
     /// The node that a file without host names describes [default: the file's name]
@@ -19,10 +19,10 @@ pub(crate) struct InventoryArgs {
     /// The capability of the GPUs of this name, such as rtx=7.5; a GPU without a name is `gpu`
     #[arg(long = "gpu", global = true, value_name = "NAME=CAPABILITY", value_parser = parse_stated_gpu)]
     pub(super) gpus: Vec<StatedGpu>,
-    /// The NVIDIA driver of the nodes for which the files have none
+    /// The NVIDIA driver, for nodes whose files do not state it
     #[arg(long, global = true, value_name = "VERSION", value_parser = cells::driver)]
     pub(super) driver: Option<DriverVersion>,
-    /// The host architecture of the nodes for which the files have none [default: x86_64]
+    /// The host architecture, for nodes whose files do not state it [default: x86_64]
     #[arg(long, global = true)]
     pub(super) arch: Option<HostArch>,
     /// Make a label of this Kubernetes label or spreadsheet column

@@ -14,7 +14,11 @@ pub(crate) fn host_names(bytes: &[u8]) -> anyhow::Result<Vec<Text>> {
     // sinfo prints that heading unless it is told not to.
     for line in text::lines(&text).into_iter().filter(|line| line.text != "NODELIST") {
         // A further column would be taken for a node, and Slurm refuses a job that excludes one which it lacks.
-        ensure!(!line.text.contains(char::is_whitespace), "{} has more than names", line.location());
+        ensure!(
+            !line.text.contains(char::is_whitespace),
+            "{} has something other than node names",
+            line.location()
+        );
         names.extend(expander.expand(line.text).with_context(|| line.location())?);
     }
     ensure!(!names.is_empty(), "it names no node");

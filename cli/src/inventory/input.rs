@@ -107,7 +107,7 @@ impl<'a> InventoryInput<'a> {
     /// The node that a file without host names describes.
     fn node_id(&self, args: &InventoryArgs) -> anyhow::Result<NodeId> {
         let id = args.node_id.clone().or_else(|| self.id_of_file_name()).or_else(|| self.fallback_id.clone());
-        id.context("it names no host, and its own name is no node id; give --id")
+        id.context("it names no host, and the file's name is not a valid node id; give --id")
     }
 
     fn id_of_file_name(&self) -> Option<NodeId> {

@@ -53,7 +53,7 @@ impl ReportExt for Report {
         ensure!(self.devices.len() <= MAX_DEVICES, "the node is over the limit of {MAX_DEVICES} devices");
         ensure!(
             self.devices.iter().all(|device| device.gpus() <= MAX_COUNT),
-            "the node is over the limit of {MAX_COUNT} like GPUs"
+            "the node is over the limit of {MAX_COUNT} identical GPUs"
         );
         Ok(())
     }

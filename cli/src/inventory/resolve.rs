@@ -134,7 +134,7 @@ impl<'a> NodeResolver<'a> {
         for StatedGpu { name, .. } in &self.args.gpus {
             if !self.used_flags.contains(name.as_str()) {
                 warnings
-                    .add(format!("--gpu {name} settles no GPU: none of that name lacks a capability"), None);
+                    .add(format!("--gpu {name} has no effect: no GPU of that name lacks a capability"), None);
             }
         }
         for key in &self.args.kept_labels {
@@ -184,7 +184,7 @@ fn contradiction(device: &Device, model: &GpuModel) -> Option<String> {
     if taken == usual || processor(taken) == processor(usual) {
         return None;
     }
-    Some(format!("{} is taken to be {taken}, though that model is {usual}", quoted(name_of(device))))
+    Some(format!("{} is given the capability {taken}, though that model is {usual}", quoted(name_of(device))))
 }
 
 fn name_of(device: &Device) -> &str {

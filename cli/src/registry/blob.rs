@@ -31,7 +31,7 @@ impl<F: Fn(u64) -> anyhow::Result<Response>> ResumingBlob<F> {
 
     fn resume(&mut self) -> anyhow::Result<()> {
         self.fruitless_cuts += 1;
-        anyhow::ensure!(self.fruitless_cuts <= MAX_FRUITLESS_CUTS, "the registry gives no more");
+        anyhow::ensure!(self.fruitless_cuts <= MAX_FRUITLESS_CUTS, "the registry sent no more data");
         std::thread::sleep(PAUSE * (self.fruitless_cuts - 1));
         self.response = (self.fetch_from)(self.position)?;
         let start = match self.response.status() {
@@ -39,8 +39,8 @@ impl<F: Fn(u64) -> anyhow::Result<Response>> ResumingBlob<F> {
             _ => Some(0),
         };
         let repeated = start.and_then(|start| self.position.checked_sub(start));
-        self.repeated =
-            repeated.ok_or_else(|| anyhow::anyhow!("the registry gives another part than was asked for"))?;
+        self.repeated = repeated
+            .ok_or_else(|| anyhow::anyhow!("the registry sent a different part than the requested one"))?;
         Ok(())
     }
 

@@ -129,9 +129,7 @@ fn unreachable(url: &Url, error: reqwest::Error) -> Failure {
         return Failure::Lasting(error);
     }
     if cause.contains("corrupt message") {
-        return Failure::Lasting(anyhow!(
-            "{host} does not speak TLS; to use it all the same, give --plain-http"
-        ));
+        return Failure::Lasting(anyhow!("{host} does not use TLS; to allow that, give --plain-http"));
     }
     Failure::Transient(anyhow!("cannot reach {host}: {cause}"), None)
 }

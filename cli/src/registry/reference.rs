@@ -48,7 +48,7 @@ impl FromStr for ImageReference {
         let is_plain_host = registry.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
         ensure!(
             is_plain_host && Url::parse(&format!("https://{registry}")).is_ok(),
-            "its registry is no host name"
+            "its registry is not a valid host name"
         );
         let (repository, tag) = path.split_once(':').unwrap_or((path, "latest"));
         let is_part = |part: &str| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit());

@@ -79,8 +79,10 @@ impl Repository {
         path: &str,
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Failure> {
-        let url =
-            self.url.join(&format!("./{}/{path}", self.image.repository)).context("its name makes no URL")?;
+        let url = self
+            .url
+            .join(&format!("./{}/{path}", self.image.repository))
+            .context("its name cannot be used in a URL")?;
         let send = || {
             let request = self.sign_in.authorize(
                 complete(self.connection.http().get(url.clone())),

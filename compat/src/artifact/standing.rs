@@ -105,7 +105,7 @@ impl Standing {
         } else if self.ok {
             format!("It runs on {nodes}")
         } else if self.verdicts.iter().flatten().any(|verdict| verdict.is_barred) {
-            "It fails the strict check, whatever the nodes".to_owned()
+            "It fails the strict check on any fleet".to_owned()
         } else if runs + unknown + not_served == 0 {
             "It fails: no node with a GPU matches".to_owned()
         } else if unknown > 0 && runs == 0 {

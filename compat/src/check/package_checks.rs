@@ -28,8 +28,8 @@ pub(super) fn check_packages<'a>(
     }
     check_hazards(state, contents, arch);
     if let Some((torch, "cpu", _)) = contents.environment.torch() {
-        let message = format!("{} is built for processors only, and uses no GPU", torch.title());
-        let fix = LibraryFix::Install("its build for CUDA or ROCm, if it should".to_owned());
+        let message = format!("{} is built for CPUs only, and uses no GPU", torch.title());
+        let fix = LibraryFix::Install("its build for CUDA or ROCm, if it should use a GPU".to_owned());
         state.warnings.add(Note::new(Code::CpuBuild, message).fix(fix), []);
     }
 }

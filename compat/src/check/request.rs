@@ -147,7 +147,7 @@ impl CheckRequest {
         } else if let Some(Err(cause)) = self.policy.as_ref().map(Policy::validate) {
             format!("policy: {cause}")
         } else if self.toolkit.is_some() && self.targets.is_none() {
-            "toolkit: it goes with targets; a built file tells its own".to_owned()
+            "toolkit: use it only with targets; a built file records its own toolkit".to_owned()
         } else {
             return Ok(());
         };

@@ -110,7 +110,7 @@ fn read(text: &str) -> Result<TargetList, ParseError> {
 }
 
 fn nvidia_image(name: &AnyTarget, target: Target, toolkit: Option<Toolkit>) -> Result<BuiltImage, String> {
-    let toolkit = toolkit.ok_or("give the toolkit too, since it decides which drivers will do")?;
+    let toolkit = toolkit.ok_or("give the toolkit too, since it decides which drivers can run the build")?;
     let is_known = tables().knows_level(toolkit.level());
     match tables().target(target) {
         Some(row) if !row.in_toolkit(toolkit) => {

@@ -134,7 +134,7 @@ impl<'a> Subjects<'a> {
         let strict_obstacle = if is_strict && has_unread {
             Some("files that could hold GPU code were not read")
         } else if is_strict && contents.iter().any(|contents| contents.environment.is_for_cpu()) {
-            Some("PyTorch is built for processors only")
+            Some("PyTorch is built for CPUs only")
         } else {
             None
         };

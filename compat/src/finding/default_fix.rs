@@ -23,7 +23,7 @@ fn default_fix(code: Code) -> Option<&'static str> {
             "See whether lspci lists the GPUs and their driver is loaded; if they were taken out, retire the node"
         }
         Code::DriverMissing => {
-            "Install NVIDIA's driver on the host; give a container the host's, by NVIDIA's runtime"
+            "Install NVIDIA's driver on the host; in a container, use NVIDIA's runtime to pass in the host's driver"
         }
         Code::CudaInitFailed => {
             "See dmesg for the driver's errors, and check that /dev/nvidia* exist and can be opened"
@@ -42,14 +42,14 @@ fn default_fix(code: Code) -> Option<&'static str> {
         Code::FabricNotReady => "Start nvidia-fabricmanager, of exactly the driver's version",
         Code::MigUnconfigured => "Create instances with nvidia-smi mig, or turn MIG mode off",
         Code::CudaUnreadable => {
-            "Let the agent's user read libcuda.so.1, and nobody but root write it; otherwise reinstall the driver"
+            "Make libcuda.so.1 readable by the agent's user, and writable only by root; otherwise reinstall the driver"
         }
         Code::GpuNotListed => {
             "See dmesg on the host for the driver's errors; if nvidia-smi lists every GPU there, import its output"
         }
         Code::GpuLost | Code::ProbeHung => "See dmesg for Xid errors, then reset the GPU or reboot the host",
         Code::GpuUnreadable => {
-            "Run nvidia-smi or rocminfo on the host, repair what it complains of, and import its output again"
+            "Run nvidia-smi or rocminfo on the host, fix the error that it prints, and import its output again"
         }
         Code::ProbeCrashed => "Reinstall the driver",
         Code::SelftestFailed => {
@@ -61,7 +61,7 @@ fn default_fix(code: Code) -> Option<&'static str> {
         Code::LibraryUnloadable => "Run ldd -r on the library, and install what it lacks",
         Code::LibrarySelftestFailed => "Install a version of the library that supports this GPU and driver",
         Code::PartialView => {
-            "Run the agent outside any job or container, or give that the driver and every GPU"
+            "Run the agent outside any job or container, or give that job or container the driver and every GPU"
         }
         Code::QueryFailed => {
             "Import the output of nvidia-smi -q, or of rocminfo for AMD's GPUs, from these hosts"
@@ -79,7 +79,7 @@ fn default_fix(code: Code) -> Option<&'static str> {
         Code::LibraryLimitReached => {
             "Give the agent fewer folders with --search, or remove environments that nothing uses"
         }
-        Code::NodeIgnored => "Remove the label gpufleet/ignore once the node is in order, or retire the node",
+        Code::NodeIgnored => "Remove the label gpufleet/ignore once the node is fixed, or retire the node",
         _ => return None,
     })
 }

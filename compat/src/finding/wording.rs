@@ -19,14 +19,14 @@ impl Fix {
             Self::AddNodes => "run gpufleet-agent on a GPU host, or import an inventory".into(),
             Self::RunAgent => "run gpufleet-agent on it".into(),
             Self::RestartAgent => "restart the agent, or retire the node if it is gone".into(),
-            Self::ConfirmRetirement => "if they are gone for good, run `gpufleet nodes retire --selector gpufleet/retirement-held`".into(),
+            Self::ConfirmRetirement => "if they will not come back, run `gpufleet nodes retire --selector gpufleet/retirement-held`".into(),
             Self::GiveOwnIds => "give each host an --id of its own, and retire the nodes that are gone".into(),
             Self::WaitForAgents => "wait for the agents to report, and repeat the imports that were made since the backup".into(),
             Self::ResolveReportedProblems => "fix what `gpufleet problems` lists for these nodes".into(),
             Self::ReportCapability => "report its capability (with gpufleet-agent, or with --gpu NAME=CAPABILITY on its file)".into(),
             Self::ReportDriver => "report the driver's version (with gpufleet-agent, or with --driver VERSION on its file)".into(),
             Self::ReportAmdFeatures => "report the device's whole target id".into(),
-            Self::SetNodesAside => "set the nodes aside with a selector or the label gpufleet/ignore".into(),
+            Self::SetNodesAside => "leave the nodes out with a selector or the label gpufleet/ignore".into(),
             Self::KeepLabels(keys) => {
                 format!("if an imported file has it, read that file with --keep-label {}", keys.iter().join(","))
             }
@@ -93,7 +93,7 @@ impl Fix {
             }
 
             Self::UpgradeGpufleet => "upgrade gpufleet".into(),
-            Self::ReportWrongTables => "upgrade gpufleet, and report this if it stays".into(),
+            Self::ReportWrongTables => "upgrade gpufleet, and report a bug if this continues".into(),
         };
         Phrase::of(clause)
     }
@@ -109,9 +109,9 @@ fn request_fix(fix: &RequestFix) -> Phrase {
         OnlyHostsOf(arch) => Phrase::of("check only the hosts of ").parameter("host_arch", arch),
         StateToolkit => Phrase::of("state the toolkit"),
         ChooseOtherToolkit => Phrase::of("choose another toolkit, or leave these nodes out with a selector"),
-        AskForNewerToolkit(newest) => {
-            Phrase::of(format!("ask for a toolkit up to {newest}, of which these nodes load cubins only"))
-        }
+        AskForNewerToolkit(newest) => Phrase::of(format!(
+            "ask for a toolkit up to {newest} (these nodes load its cubins, but not its PTX)"
+        )),
         ChangeTools => Phrase::of("change toolkit or llvm"),
         StateLlvm => Phrase::of("state your clang's version with llvm"),
         ChooseBuild(builds) => {
@@ -123,8 +123,8 @@ fn request_fix(fix: &RequestFix) -> Phrase {
         AllowPartial => {
             Phrase::of("use ").parameter("allow_partial", true).text(" if the program never uses them there")
         }
-        AllowIncomplete => Phrase::of("to build all the same, set ").parameter("allow_incomplete", true),
-        AllowStale => Phrase::of("to take that all the same, set ").parameter("allow_stale", true),
+        AllowIncomplete => Phrase::of("to build anyway, set ").parameter("allow_incomplete", true),
+        AllowStale => Phrase::of("to use that answer anyway, set ").parameter("allow_stale", true),
         CheckByTargets => Phrase::of("check the build by its targets and toolkit instead"),
         CheckLinkedFile => {
             Phrase::of("check the file that this one is linked into, or add machine code for the device")
@@ -137,7 +137,7 @@ fn request_fix(fix: &RequestFix) -> Phrase {
 }
 
 fn build_with(device: &GpuCapability, toolkits: Option<&str>) -> String {
-    let toolkits = toolkits.map(|toolkits| format!(", which takes {toolkits}")).unwrap_or_default();
+    let toolkits = toolkits.map(|toolkits| format!(", which needs {toolkits}")).unwrap_or_default();
     format!("install a release or build that has code for {device}{toolkits}")
 }
 
@@ -148,7 +148,7 @@ fn library_fix(fix: &LibraryFix) -> String {
             "install the ptxas of {toolkits}; for Triton, point TRITON_PTXAS_PATH and TRITON_PTXAS_BLACKWELL_PATH at it"
         ),
         LibraryFix::InstallMatchingHeaders => "install headers and library of one version".into(),
-        LibraryFix::AskForCubins => "ask it for cubins".into(),
+        LibraryFix::AskForCubins => "make it compile to cubins".into(),
         LibraryFix::AvoidOlderCopy(path) => format!("keep programs from loading the older copy, {path}"),
         LibraryFix::RemoveOlderCopyFromPath => "take the older copy off LD_LIBRARY_PATH".into(),
         LibraryFix::RemoveOlderFolderFromPath => "take the older copy's folder off LD_LIBRARY_PATH".into(),

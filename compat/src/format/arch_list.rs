@@ -135,10 +135,8 @@ impl<'a> ArchList<'a> {
         let last = self.ptx.first().copied();
         if let Some(kept) = last.filter(|_| self.ptx.len() > 1) {
             let dropped = self.ptx.iter().skip(1).map(|target| target.ptx()).join(", ");
-            writer.warn(
-                Code::PtxOmitted,
-                format!("Nixpkgs embeds one PTX: {} stands in for {dropped}", kept.ptx()),
-            );
+            writer
+                .warn(Code::PtxOmitted, format!("Nixpkgs embeds one PTX: {} replaces {dropped}", kept.ptx()));
             self.ptx = BTreeSet::from([kept]);
         }
         self.carry_ptx_beside_families(writer)?;

@@ -68,7 +68,7 @@ fn no_portable_ptx(build: &Build, features: Features) -> Refusal {
     let unknown = describe(build.groups.iter().filter(|group| group.driver_cuda.is_none()));
     let all = describe(build.groups.iter());
     if !unknown.is_empty() {
-        refusal(format!("An unknown driver is not trusted with PTX: {unknown}."))
+        refusal(format!("An unknown driver may not be able to read PTX: {unknown}."))
             .fixes([Fix::ReportDriver, narrow])
     } else if features == Features::Baseline {
         refusal(format!("No one PTX suits these tools and {all}."))

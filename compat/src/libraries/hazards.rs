@@ -322,8 +322,9 @@ impl<'a> HazardSearch<'a> {
             let own = Installed { name: library.name.as_str(), version, path: library.path.as_ref() };
             if let Some(headers) = library.header_version.as_ref().filter(|headers| !version.serves(headers))
             {
-                let effect =
-                    format!("does not serve what is built against the headers beside it, of {headers}");
+                let effect = format!(
+                    "cannot run programs that are built against the headers beside it, of version {headers}"
+                );
                 found.push(own.hazard(
                     Code::HeadersMismatch,
                     &effect,

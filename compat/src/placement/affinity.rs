@@ -97,8 +97,7 @@ impl Affinity {
             Some(pod) => pod.get("affinity"),
             None if given.get("kind").is_some() => {
                 return Err(CheckError(
-                    "affinity: this manifest has no pod where it is sought; give the pod's affinity alone"
-                        .into(),
+                    "affinity: no pod was found in this manifest; give only the pod's affinity".into(),
                 ));
             }
             None => given.get("affinity").filter(|_| given.as_object().is_some_and(|keys| keys.len() == 1)),

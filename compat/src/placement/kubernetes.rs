@@ -50,11 +50,15 @@ pub(super) fn affinity(
 
     let unnamed = unnamed.into_iter().filter(|(_, candidate)| candidate.is_admitted).collect_vec();
     let remarks = [
-        (Code::PlacedByName, selection.added, "Admitted by name, so like nodes that arrive later are not"),
+        (
+            Code::PlacedByName,
+            selection.added,
+            "Admitted by name, so similar nodes that join later are not admitted",
+        ),
         (
             Code::PlacedByName,
             selection.excepted,
-            "Kept out by name, since their labels may be those of nodes that pass. That works only if Kubernetes has these very names",
+            "Kept out by name, since their labels may be those of nodes that pass. That works only if Kubernetes has exactly these names",
         ),
         (Code::NodeUnlisted, unnamed, "It runs there, but no Kubernetes node can have that name"),
     ];

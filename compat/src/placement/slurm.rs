@@ -103,7 +103,7 @@ fn among_likely_nodes(
     if !outside.is_empty() {
         let nodes = node_set(outside.into_iter().map(|(_, candidate)| candidate));
         warnings.push(warning(
-            "NOT excluded: they are outside the selector, and so are taken for another cluster's",
+            "NOT excluded: they are outside the selector, and so are assumed to be in another cluster",
             nodes,
         ));
     }

@@ -45,7 +45,7 @@ pub(super) fn obstacle(
             (Code::PtxTooNew, format!("{no_cubin}, and its PTX is too new for {driver}"))
         }
         Obstacle::DriverUnknown => {
-            (Code::DriverUnknown, format!("{no_cubin}, and an unknown driver is not trusted with PTX"))
+            (Code::DriverUnknown, format!("{no_cubin}, and an unknown driver may not be able to read PTX"))
         }
     };
     Note::new(code, message)

@@ -190,7 +190,7 @@ fn unknown_gpus(profile: &Profile, vendor: Option<Vendor>) -> Option<Note> {
     profile.has_unknown_gpu(vendor).then(|| Note::unknown_capability(profile))
 }
 
-const AS_NEWEST: &str = "it is treated as the newest that is";
+const AS_NEWEST: &str = "it is treated as the newest known one";
 
 fn outdated(what: &str, consequence: &str) -> Note {
     let message = format!("{what} is not in gpufleet's tables; {consequence}");
@@ -215,7 +215,7 @@ fn doubts(profile: &Profile, kind: &NodeKind, query: &PlanQuery) -> Vec<Note> {
     if let Some(toolkit) = query.toolkit.filter(|toolkit| tables().toolkit(*toolkit).is_none()) {
         notes.push(outdated(
             &format!("CUDA {toolkit}"),
-            "it is taken to build what the newest known toolkit does",
+            "it is assumed to build the same targets as the newest known toolkit",
         ));
     }
     if let Some(llvm) = query.llvm.filter(|llvm| Some(*llvm) > Llvm::newest_known()) {

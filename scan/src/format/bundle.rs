@@ -64,7 +64,7 @@ pub(super) fn image(id: &[u8], bytes: u64) -> anyhow::Result<Option<BuiltImage>>
 /// Reads the table at a bundle's start. Each entry has an image's offset and length, an id's length, and the id.
 fn parse_table(start: &[u8]) -> anyhow::Result<OffloadBundle> {
     const ENTRY_HEADER: u64 = 24;
-    ensure!(start.starts_with(MAGIC), "it does not start as a bundle does");
+    ensure!(start.starts_with(MAGIC), "it does not start with a bundle's header");
     let count = u64_at(start, MAGIC.len() as u64)?;
     ensure!(count <= MAX_ENTRIES, "it is over the limit of {MAX_ENTRIES} images");
     let mut images = Vec::new();

@@ -79,7 +79,7 @@ struct FatbinEntry<'a> {
 /// Takes one fatbin off the front of `data`. On an error, `data` is left after the last good entry.
 fn take_fatbin<'a>(data: &mut &'a [u8]) -> anyhow::Result<Vec<FatbinEntry<'a>>> {
     let whole = *data;
-    *data = whole.strip_prefix(MAGIC).context("it does not start as a fatbin does")?;
+    *data = whole.strip_prefix(MAGIC).context("it does not start with a fatbin's header")?;
     let entries_length = u64_at(whole, 8)?;
     let mut rest = slice(whole, HEADER, entries_length)?;
     let end = HEADER as usize + rest.len();

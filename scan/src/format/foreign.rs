@@ -39,7 +39,7 @@ pub(super) fn describe(data: &[u8]) -> String {
         [0xcf, 0xfa, 0xed, 0xfe, ..] => "a macOS program; only Linux binaries are read",
         // gzip, zstd and xz.
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] => {
-            "compressed, and no tar archive; unpack it"
+            "compressed, and not a tar archive; unpack it"
         }
         [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
             "text with a byte-order mark, which no PTX may have; save it as ASCII"

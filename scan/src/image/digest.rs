@@ -112,11 +112,11 @@ impl<'a, R> VerifyingReader<'a, R> {
             }
             _ if !has_ended => None,
             Some(size) if self.length < size => {
-                Some(format!("it is cut: it has {} of its {size} bytes", self.length))
+                Some(format!("it is truncated: it has {} of its {size} bytes", self.length))
             }
             _ => {
                 let found = self.hasher.clone().finish();
-                (found != *self.digest).then(|| format!("it was cut or altered: its digest is {found}"))
+                (found != *self.digest).then(|| format!("it was truncated or altered: its digest is {found}"))
             }
         }
     }

@@ -172,7 +172,7 @@ impl FileTree {
         let is_read_by_name = |path: &str| has_built_name(path) || Manifest::of(path).is_some();
         match node {
             None | Some(Node::Folder(_)) => {
-                bail!("it is a hard link to {target}, which is no file of the image")
+                bail!("it is a hard link to {target}, which is not a file of the image")
             }
             Some(Node::File(None)) if is_read_by_name(path) && !is_read_by_name(target) => {
                 let facts = to_raw_value(&FileFacts::Skipped(SkipReason::LateHardLink))?;
@@ -188,7 +188,7 @@ impl FileTree {
             return Ok(*folder);
         }
         let real_path =
-            self.try_resolve(path).context("the links above it form a loop, or lead too deep")?.path;
+            self.try_resolve(path).context("the links in its path form a loop, or lead too deep")?.path;
         let mut folder = Self::ROOT;
         for name in real_path.split('/').skip(1) {
             let next = match self.child(folder, name) {

@@ -82,7 +82,7 @@ fn read_zip(scanner: &mut Scanner<'_>, name: &str, data: &[u8], origin: FileOrig
         };
         result.context(path)?;
     }
-    ensure!(has_payload || !is_conda, "it is no conda package, since it lacks pkg-*.tar.zst");
+    ensure!(has_payload || !is_conda, "it is not a conda package, since it lacks pkg-*.tar.zst");
     Ok(())
 }
 

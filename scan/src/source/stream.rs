@@ -45,7 +45,7 @@ impl fmt::Display for TemporaryFileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "cannot write to the temporary folder {}; TMPDIR names another",
+            "cannot write to the temporary folder {}; set TMPDIR to another folder",
             std::env::temp_dir().display()
         )
     }

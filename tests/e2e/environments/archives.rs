@@ -74,7 +74,7 @@ fn a_truncated_archive_is_an_error() {
         workspace.check(name).expect(2, name);
     }
     workspace.write("empty.conda", zip(&[("metadata.json", b"{}")]));
-    workspace.check("empty.conda").expect(2, "no conda package");
+    workspace.check("empty.conda").expect(2, "not a conda package");
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn an_ambiguous_file_is_refused_by_line_and_cause() {
         ("host,capability\na,08.Jun\n".into(), "line 2: \"08.Jun\" is not a capability"),
         ("a: name, compute_cap\na: Tesla T4\n".into(), "a: line 2: it has 1 cells"),
         ("a: Tesla T4, 12.2\n".into(), "line 1: cannot tell what \"12.2\" is"),
-        ("a: Tesla T4\nb: Tesla T4\nNVIDIA A10\n".into(), "line 3: \"NVIDIA A10\" is of no host"),
+        ("a: Tesla T4\nb: Tesla T4\nNVIDIA A10\n".into(), "line 3: \"NVIDIA A10\" belongs to no host"),
         ("name\nTesla T4\nname\nTesla T4\n".into(), "line 3: a second header starts here"),
         ("Rechner,name,driver\na,T4,550\n".into(), "line 1: no column names the hosts"),
         ("host,gpu,arch\na,T4,ARM\n".into(), "line 2: \"ARM\" is not x86_64"),

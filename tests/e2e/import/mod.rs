@@ -150,8 +150,8 @@ fn prune_retires_what_its_source_dropped_and_leaves_agents_alone() {
     assert_eq!(kept, json!({"stored": 0, "kept_live": 1, "retired": []}));
     assert_eq!(server.get("/nodes/a3").json()["devices"][0]["capability"], "9.0");
 
-    import("--prune", "").expect(2, "empty of nodes");
-    import("--prune", "NODELIST GRES\n").expect(2, "empty of nodes");
+    import("--prune", "").expect(2, "lists no node; to prune anyway");
+    import("--prune", "NODELIST GRES\n").expect(2, "lists no node; to prune anyway");
     import("--prune", "a1 gpu:a100:1 p\n").expect(2, "Retiring a2, v would change the plan");
     assert_eq!(ids(), json!(["a1", "a2", "a3", "v", "x"]));
     assert_eq!(

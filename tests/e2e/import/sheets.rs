@@ -53,7 +53,7 @@ fn a_sheet_is_read_for_all_that_changes_the_plan() {
         ["a 1x7.5"]
     );
     gpufleet("import --dry-run -", "host,gpu,cc\na,H100,8\n")
-        .expect(0, "a: \"H100\" is taken to be 8.0, though that model is 9.0");
+        .expect(0, "a: \"H100\" is given the capability 8.0, though that model is 9.0");
     gpufleet("import --dry-run -", "host,capability\n#a,8.0\nb,7.5\n").expect(0, "a: rows that start with #");
 }
 
@@ -132,7 +132,7 @@ fn a_hyphen_is_a_range_only_on_evidence() {
         let nodes = read_text(format!("host,gpu\n{},T4\n{},T4\n", hosts[0], hosts[1]));
         assert_eq!(nodes.join(" ").replace(" 1x7.5", ""), expected);
     }
-    gpufleet("import --dry-run -", "host,gpu\ng1-4,T4\n").expect(0, "\"g1-4\" is taken for one host");
+    gpufleet("import --dry-run -", "host,gpu\ng1-4,T4\n").expect(0, "\"g1-4\" is read as one host");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn slurm_gives_partitions_and_flags_give_the_rest() {
     let targets = "targets --inventory sinfo.txt --format cmake --selector partition/gpu";
     gpufleet(targets, "").expect(1, "the driver is unknown");
     let known = gpufleet(&format!("{targets} --gpu RTX=7.5 --gpu gpu=9 --driver 550.54.15 --gpu l4=8.9"), "");
-    let known = known.expect(0, "--gpu l4 settles no GPU");
+    let known = known.expect(0, "--gpu l4 has no effect");
     assert_eq!(known.stdout, "60-real;75-real;80-real;90-real;90-virtual\n");
     assert_eq!(
         read("gpu-01.csv --driver 580.65.06 --arch arm64 --label a=b"),

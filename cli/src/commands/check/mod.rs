@@ -19,7 +19,7 @@ use crate::{check_text, files, output};
 pub(super) struct CheckArgs {
     #[command(flatten)]
     subject: CheckSubjectArgs,
-    /// Check even though the server has long been without its database
+    /// Check even if the server has been without its database for a long time
     #[arg(long)]
     allow_stale: bool,
 
@@ -46,7 +46,7 @@ pub(super) fn run(
     open_fleet: impl FnOnce() -> anyhow::Result<FleetSource>,
 ) -> anyhow::Result<ExitStatus> {
     let prints_junit = args.junit.as_deref().is_some_and(files::is_stdin);
-    ensure!(!(prints_junit && args.json), "--json and --junit - both want standard output");
+    ensure!(!(prints_junit && args.json), "--json and --junit - cannot both write to standard output");
     let outcome = open_fleet().and_then(|fleet| check(args, source, &fleet));
     // A pipeline that finds no report, or an old one, would take an error for a pass.
     let written = args.junit.as_deref().map(|file| write_junit(file, &outcome));

@@ -29,13 +29,13 @@ pub(super) struct ImportArgs {
     /// Print the inventory as JSON, and ask no server
     #[arg(long)]
     dry_run: bool,
-    /// What --prune knows these nodes by, such as their cluster's name [default: the file's form]
+    /// A name for the source of these nodes, such as their cluster's name, for --prune [default: the file's form]
     #[arg(long, value_name = "NAME", value_parser = parse_source_name)]
     source: Option<Text>,
     /// Retire the nodes that were imported from the same source, and that it no longer lists
     #[arg(long)]
     prune: bool,
-    /// Prune although the input is empty, or the plan changes
+    /// Prune even if the input is empty or the plan changes
     #[arg(long, requires = "prune")]
     force: bool,
     /// Print what was done as JSON
@@ -97,10 +97,7 @@ impl ImportArgs {
     }
 
     fn accept_no_nodes(&self, file_name: &str) -> anyhow::Result<()> {
-        ensure!(
-            self.force || !self.prune,
-            "{file_name} is empty of nodes; to prune all the same, add --force"
-        );
+        ensure!(self.force || !self.prune, "{file_name} lists no node; to prune anyway, add --force");
         output::note(format!("warning: {file_name} lists no node"));
         Ok(())
     }

@@ -28,16 +28,16 @@ pub(in crate::commands) struct TargetsArgs {
     #[command(flatten)]
     nodes: NodeSelectionArgs,
 
-    /// Print the bare value in a build tool's syntax
+    /// Print only the value, in a build tool's syntax
     #[arg(long, help_heading = "Output", value_parser = KeywordParser::<Format>::new(Format::WORDS))]
     pub(super) format: Option<Format>,
     /// The build for --format, when the plan has several
     #[arg(long, help_heading = "Output", value_name = "NAME", requires = "format")]
     build: Option<Text>,
-    /// Answer, and exit 0, even though some nodes could not run the build
+    /// Answer, and exit with 0, even if some nodes could not run the build
     #[arg(long, help_heading = "Output")]
     pub(super) allow_incomplete: bool,
-    /// Write a format even though the server has long been without its database
+    /// Write a format even if the server has been without its database for a long time
     #[arg(long)]
     allow_stale: bool,
     /// Print the plan as JSON, as the server does
@@ -46,7 +46,7 @@ pub(in crate::commands) struct TargetsArgs {
     /// Write what to build to this file or, with --locked, compare with it
     #[arg(long, help_heading = "Output", value_name = "FILE")]
     pub(super) lock: Option<PathBuf>,
-    /// Exit 1 with the difference if the fleet needs another build than --lock's file [default: gpufleet.lock]
+    /// If the plan differs from the lock file of --lock, print the difference and exit with 1 [default: gpufleet.lock]
     #[arg(long, help_heading = "Output")]
     pub(super) locked: bool,
 

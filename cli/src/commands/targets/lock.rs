@@ -40,7 +40,7 @@ fn check_version(file: &Path) -> anyhow::Result<()> {
 pub(super) fn write(file: &Path, plan: &Plan) -> anyhow::Result<()> {
     if file.metadata().is_ok_and(|existing| existing.len() > 0 || !existing.is_file()) {
         check_version(file)
-            .context("--lock replaces only a lock file that it can read; delete this one to start anew")?;
+            .context("--lock replaces only a lock file that it can read; delete this one to start again")?;
     }
     let lock = LockFile { lock_version: VERSION, digest: plan.digest.clone(), outline: plan.outline() };
     replace(file, &output::json(&lock)?).with_context(|| format!("cannot write {}", file.display()))
@@ -66,7 +66,7 @@ pub(super) fn compare(file: Option<&Path>, plan: &Plan) -> anyhow::Result<bool> 
     // A word that the server did not just use is a typing error.
     if let Some(word) = lock.outline.unrecognized_words().difference(&outline.unrecognized_words()).next() {
         bail!(
-            "{}: {word:?} is not a known vendor or target; correct it, or write the file anew with --lock",
+            "{}: {word:?} is not a known vendor or target; correct it, or write the file again with --lock",
             file.display()
         );
     }

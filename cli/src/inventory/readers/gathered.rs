@@ -127,7 +127,7 @@ impl<'a> HostOutputs<'a> {
             return self.add_line(indices, line);
         }
         let is_title = self.hosts.is_empty() && !has_model_cell(line.text) && !is_complaint(line.text);
-        ensure!(is_title || line.text.starts_with('#'), "{} is of no host", quoted(line.text));
+        ensure!(is_title || line.text.starts_with('#'), "{} belongs to no host", quoted(line.text));
         Ok(())
     }
 

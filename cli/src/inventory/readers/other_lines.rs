@@ -15,7 +15,7 @@ const ASK_NVIDIA_SMI: &str = "If the host has NVIDIA GPUs, add the output of `nv
     has AMD's, give rocminfo's full path, such as /opt/rocm/bin/rocminfo. If it has none, leave it out of the command";
 const A_FILE_EACH: &str = "Give each host's or tool's output a file of its own, or gather them with pdsh";
 const REACH_THE_HOST: &str = "Ask the host again when it can be reached, or describe it in a further file";
-const MEND_THE_DRIVER: &str = "Mend the driver until the command works on the host, and ask it again";
+const FIX_THE_DRIVER: &str = "Fix the driver until the command works on the host, and then run it again";
 
 /// Records why a host, or one of its GPUs, is not described.
 pub(crate) fn add_failure(report: &mut Report, line: &str) -> anyhow::Result<()> {
@@ -38,7 +38,7 @@ pub(crate) fn add_failure(report: &mut Report, line: &str) -> anyhow::Result<()>
     } else if says(&["ssh", "connect", "host key", "publickey", "timeout", "timed out"]) {
         report.add_problem_with_fix(Code::GpuUnreadable, line, REACH_THE_HOST);
     } else {
-        report.add_problem_with_fix(Code::GpuUnreadable, line, MEND_THE_DRIVER);
+        report.add_problem_with_fix(Code::GpuUnreadable, line, FIX_THE_DRIVER);
     }
     // Such a GPU has no row, and may be of another model than those that have one.
     if says(&["device handle for gpu", "gpu is lost"]) {

@@ -236,7 +236,7 @@ impl OwnLibcuda<'_> {
         }
         let error = if self.supports_gpus(host) == Some(false) { ERROR_804 } else { ERROR_803 };
         let message = format!(
-            "The image has {what}, so the host's driver is judged. NVIDIA's container toolkit before 1.20 turns it on all the same, which can give {error}"
+            "The image has {what}, so the host's driver is judged. NVIDIA's container toolkit before 1.20 turns it on anyway, which can give {error}"
         );
         let remark = Note::new(Code::CudaCompatUnknown, message).fixes(self.upgrade_or_removal());
         LibcudaEffect { remark: Some(remark), ..LibcudaEffect::default() }

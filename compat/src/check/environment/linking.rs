@@ -140,7 +140,7 @@ impl MissingLibrary<'_> {
             on_node.partition(|(library, _)| library.off_path.is_none());
         let names = |some: &[(&Self, Verdict)]| some.iter().map(|(library, _)| library.soname).join(", ");
         let install = LibraryFix::Install(
-            "what is missing into the environment, or a build that does not need it".to_owned(),
+            "the missing libraries in the environment, or a build that does not need them".to_owned(),
         );
         let lacking = absent.iter().copied().filter(|(_, verdict)| *verdict == Verdict::Fails).collect_vec();
         if !lacking.is_empty() {

@@ -58,7 +58,7 @@ pub(super) fn stream_layer(
         let unpacked = outcome(unpacking).context("it is damaged");
         let is_verified = outcome(fetching)?;
         unpacked.and(scanned)?;
-        ensure!(is_verified, "it goes on after the end of its compressed data");
+        ensure!(is_verified, "it has more data after the end of its compressed data");
         Ok(())
     })
 }
@@ -74,7 +74,7 @@ pub(super) fn verify_layer(blob: WatchedBlob<'_>, layer: &Layer) -> anyhow::Resu
 
 fn read_padding(tar: &mut impl Read) -> anyhow::Result<()> {
     let length = io::copy(&mut tar.take(MAX_PADDING_BYTES), &mut io::sink())?;
-    ensure!(length < MAX_PADDING_BYTES, "it goes on after the end of its tar archive");
+    ensure!(length < MAX_PADDING_BYTES, "it has more data after the end of its tar archive");
     Ok(())
 }
 

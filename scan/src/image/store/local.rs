@@ -154,7 +154,7 @@ impl Archive {
             ensure!(count < MAX_MEMBERS, "the archive is over the limit of 100,000 files");
             ensure!(
                 is_compressed || offset.saturating_add(size) <= metadata.len(),
-                "the archive is cut within it"
+                "the archive ends in the middle of it"
             );
             let name = normalized_path(&path);
             match content {

@@ -180,7 +180,11 @@ fn read_manifest(
     let Some(config) = manifest.config else {
         bail!("its manifest has no configuration; if it is of Docker's first schema, push it again")
     };
-    ensure!(is_of_configuration(&config.media_type), "it is no container image, but a {}", config.media_type);
+    ensure!(
+        is_of_configuration(&config.media_type),
+        "it is not a container image, but a {}",
+        config.media_type
+    );
     let layers = manifest.layers.unwrap_or_default().into_iter().map(layer).collect::<anyhow::Result<_>>()?;
     let configuration =
         fetch_configuration(store, &config).with_context(|| format!("configuration {}", config.digest))?;
@@ -201,7 +205,7 @@ fn layer(descriptor: Descriptor) -> anyhow::Result<Layer> {
     ensure!(!kind.ends_with("+encrypted"), "its layers are encrypted; decrypt it with skopeo copy");
     ensure!(
         kind.is_empty() || kind.contains(".tar"),
-        "it has a layer of the type {kind}, which is no tar archive"
+        "it has a layer of the type {kind}, which is not a tar archive"
     );
     Ok(Layer { digest: descriptor.digest, size: descriptor.size, is_digest_of_tar: false })
 }

@@ -65,7 +65,7 @@ impl CountColumns {
         if may_be_total && pairs.iter().any(|(_, nodes)| *nodes > 1) {
             let title = quoted(sample.titles[position]);
             let remedy = "if it is their sum, title it \"total GPUs\"";
-            self.warning = Some(format!("{title} is taken for the GPUs in each node; {remedy}"));
+            self.warning = Some(format!("{title} is read as the GPUs in each node; {remedy}"));
         }
     }
 }

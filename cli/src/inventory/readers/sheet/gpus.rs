@@ -67,7 +67,7 @@ impl<'a> RowGpus<'a> {
     pub(super) fn devices(&mut self, row: &[&str], per_node: Option<u32>) -> anyhow::Result<Vec<Device>> {
         ensure!(
             per_node.is_none_or(|count| count <= MAX_COUNT),
-            "the count is over the limit of {MAX_COUNT} like GPUs"
+            "the count is over the limit of {MAX_COUNT} identical GPUs"
         );
         if per_node == Some(0) {
             return Ok(Vec::new());

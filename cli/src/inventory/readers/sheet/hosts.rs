@@ -64,7 +64,7 @@ impl<'a> RowHosts<'a> {
             return Ok(None);
         }
         warnings.add_for_all(
-            format!("the row counts {count} nodes, and names {}; the names are taken", ids.len()),
+            format!("the row counts {count} nodes, and names {}; the names are used", ids.len()),
             &ids,
         );
         Ok(Some(ids))
@@ -90,7 +90,7 @@ impl<'a> RowHosts<'a> {
         } else {
             (as_names, "one host", "write a range as name[01-04]")
         };
-        warnings.add(format!("{} is taken for {taken}; if it is not, {remedy}", quoted(cell)), None);
+        warnings.add(format!("{} is read as {taken}; if that is wrong, {remedy}", quoted(cell)), None);
         hostlist
     }
 

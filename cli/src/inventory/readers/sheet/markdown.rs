@@ -93,7 +93,7 @@ pub(super) fn read(
         unread_lines.extend(lines);
         if has_other_hosts_with_gpus(lines, list) {
             let message = format!("a table of further nodes with GPUs is not read, at {refusal:#}");
-            list.add_unread_gpus("table", &message, "Mend that table, or give the others alone")?;
+            list.add_unread_gpus("table", &message, "Fix that table, or give only the other tables")?;
         }
     }
     unread.extend(unread_lines.into_iter().map(UnreadText::from));

@@ -164,7 +164,7 @@ impl ConfReader<'_> {
             }
             _ => ensure!(
                 !settings.get(&["gres"]).is_some_and(gres::has_gpus),
-                "it has a Gres, and does not start with NodeName; a line that goes on ends in a backslash"
+                "it has a Gres, and does not start with NodeName; a continued line must end in a backslash"
             ),
         }
         Ok(())

@@ -85,7 +85,7 @@ impl SlurmNode<'_> {
         };
         if let Some(sign) = sign {
             let message = format!("it has {}, and no gres named gpu for that", quoted(sign));
-            let fix = "Add the output of nvidia-smi or rocminfo from the node. If it has no such GPU, set it aside \
+            let fix = "Add the output of nvidia-smi or rocminfo from the node. If it has no such GPU, leave it out \
                 with a selector such as id!=NAME";
             report.add_undescribed_gpus(1, &message, fix)?;
         }

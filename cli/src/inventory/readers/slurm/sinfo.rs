@@ -164,7 +164,7 @@ impl<'a> SinfoReader<'a> {
         );
         self.lines_above.push(InputLine { number, text: line });
         if !line.contains("sinfo") {
-            list.warnings.add(format!("{} is taken for a title, and not for a node", quoted(line)), None);
+            list.warnings.add(format!("{} is read as a title, and not as a node", quoted(line)), None);
         }
         Ok(())
     }

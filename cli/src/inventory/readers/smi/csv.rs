@@ -107,7 +107,7 @@ impl<'a> SmiCsvReader<'a> {
     fn add_other_line(&mut self, line: &str) -> anyhow::Result<()> {
         if names_gpu(line) || !self.host.report.devices.is_empty() {
             let message = format!("{} is not a row of nvidia-smi's CSV", quoted(line));
-            return self.host.report.add_undescribed_gpus(1, &message, "Mend that line, or remove it");
+            return self.host.report.add_undescribed_gpus(1, &message, "Fix that line, or remove it");
         }
         add_failure(&mut self.host.report, line)
     }
