@@ -29,7 +29,7 @@ use crate::exit::ExitStatus;
 #[command(
     name = "gpufleet",
     version,
-    after_help = "Exit status: 0 yes; 1 the plan is not complete or differs from the lock file, the check fails, an artifact would newly fail, or no node passes; 2 anything else."
+    after_help = "Exit status: 0 success; 1 the plan is not complete or differs from the lock file, the check fails, an artifact would newly fail, or no node passes; 2 any other error."
 )]
 struct GpufleetArgs {
     #[command(subcommand)]
@@ -40,7 +40,7 @@ struct GpufleetArgs {
 
 #[derive(Subcommand)]
 enum GpufleetCommand {
-    /// Say what to build, and which nodes hold the toolkit back
+    /// Say what to build, and which nodes prevent a newer toolkit
     Targets(Box<targets::TargetsArgs>),
     /// Say which PyTorch, JAX or CUDA base image to install
     Suggest(Box<suggest::SuggestArgs>),
@@ -50,7 +50,7 @@ enum GpufleetCommand {
     Place(Box<place::PlaceArgs>),
     /// Store what was shipped, so that the server checks it again whenever the fleet changes
     Artifacts(Box<artifacts::ArtifactsArgs>),
-    /// Say which stored artifacts a change of the fleet would break or mend
+    /// Say which stored artifacts a change of the fleet would break or fix
     Impact(impact::ImpactArgs),
     /// Print the GPU code that built files hold, and the bytes spent on each target
     Inspect(inspect::InspectArgs),
