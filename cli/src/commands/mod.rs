@@ -29,7 +29,7 @@ use crate::exit::ExitStatus;
 #[command(
     name = "gpufleet",
     version,
-    after_help = "Exit status: 0 success; 1 the plan is not complete or differs from the lock file, the check fails, an artifact would newly fail, or no node passes; 2 any other error."
+    after_help = "Exit status: 0 success; 1 the plan or suggestion is not complete, the plan differs from the lock file, the check fails, an artifact would newly fail, or no node passes; 2 any other error."
 )]
 struct GpufleetArgs {
     #[command(subcommand)]

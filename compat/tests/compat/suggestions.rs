@@ -92,6 +92,15 @@ fn jax_on_volta_pins_cudnn() {
 }
 
 #[test]
+fn a_dependency_can_need_a_newer_driver_than_the_wheel() {
+    let nodes = [node("p100", "6.0", "470.256.02"), node("t4", "7.5", "470.256.02")];
+    let suggestion = suggest(Prebuilt::Torch, &nodes);
+    assert_eq!(builds(&suggestion), ["torch 2.7.1 for cu118: p100"]);
+    assert_eq!(brief(&suggestion.uncovered), ["driver_too_old: t4"]);
+    assert_eq!(suggestion.uncovered[0].fix.as_deref(), Some("Upgrade the driver to 525.60.13 or later"));
+}
+
+#[test]
 fn the_newest_release_comes_with_the_tables_date() {
     let suggestion = suggest(Prebuilt::Torch, &[node("h100", "9.0", "620.10")]);
     assert!(suggestion.builds[0].limits.is_empty() && suggestion.builds[0].index_url.is_none());

@@ -8,7 +8,8 @@ mod problems;
 
 use gpufleet_api::ProblemDocument;
 use gpufleet_compat::{
-    AnyTarget, Coverage, Features, Format, HostArch, Llvm, Period, PtxChoice, PtxIsa, Selector, Toolkit,
+    AnyTarget, Coverage, Features, Format, HostArch, Llvm, Period, Prebuilt, PtxChoice, PtxIsa, Selector,
+    Toolkit,
 };
 use serde_json::json;
 use utoipa::OpenApi;
@@ -35,7 +36,7 @@ use super::routes;
         (name = "health", description = "Probes for load balancers and orchestrators."),
     ),
     components(schemas(
-        ProblemDocument, AnyTarget, Coverage, Features, Format, HostArch, Llvm, Period, PtxChoice, PtxIsa, Selector, Toolkit,
+        ProblemDocument, AnyTarget, Coverage, Features, Format, HostArch, Llvm, Period, Prebuilt, PtxChoice, PtxIsa, Selector, Toolkit,
     ))
 )]
 struct DocumentRoot;
