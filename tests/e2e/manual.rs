@@ -12,14 +12,18 @@ fn pages() -> Vec<PathBuf> {
 }
 
 #[test]
-fn each_command_in_the_readme_prints_what_stands_below_it() {
+fn each_command_in_the_readme_and_on_suggest_prints_what_stands_below_it() {
     let server = Server::start();
     server.import(&read_json("examples/fleet.json"));
     let binaries = PathBuf::from(command("gpufleet").get_program());
     let path = format!("{}:{}", binaries.parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
-    let sessions = readme.split("```console\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    let steps: Vec<_> = sessions.flat_map(|session| session.split("$ ").skip(1)).collect();
+    let pages = ["README.md", "docs/suggest.md"]
+        .map(|name| std::fs::read_to_string(repository().join(name)).unwrap());
+    let text = pages.concat();
+    let sessions = text.split("```console\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    let mut steps: Vec<_> = sessions.flat_map(|session| session.split("$ ").skip(1)).collect();
+    // tests/prebuilt/test_guide.py has the real environment that this one needs.
+    steps.retain(|step| !step.starts_with("gpufleet check .venv"));
     assert!(steps.len() >= 3);
     for (line, printed) in steps.into_iter().map(|step| step.split_once('\n').unwrap()) {
         let mut shell = Command::new("sh");
