@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use gpufleet_compat::internal::printable;
 use gpufleet_compat::{Device, Library, LibraryCopy, Problem, Report, SelfTest, Text};
 use itertools::Itertools;
 
@@ -12,11 +13,6 @@ fn or_unknown(value: Option<impl Display>) -> String {
 
 fn or_nothing(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-/// Names come from files and libraries, so control characters never pass.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }
 
 pub(crate) fn sentence(problem: &Problem) -> String {

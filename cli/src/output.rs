@@ -1,10 +1,12 @@
-//! Writes to the terminal. Nodes choose their own names and messages, so control characters never pass.
+//! Writes to the terminal. Nodes choose their own names and messages, so no character passes that could
+//! reorder or hide the text beside it.
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
 use bytesize::ByteSize;
 use gpufleet_compat::Inventory;
+use gpufleet_compat::internal::{self, printable_json};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -17,7 +19,7 @@ pub(crate) fn print(text: &str) -> anyhow::Result<()> {
 }
 
 pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<String> {
-    Ok(serde_json::to_string_pretty(value)? + "\n")
+    Ok(printable_json(&serde_json::to_string_pretty(value)?) + "\n")
 }
 
 pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
@@ -31,7 +33,7 @@ pub(crate) fn print_inventory(inventory: &Inventory) -> anyhow::Result<()> {
         None => String::new(),
     };
     let lines = inventory.nodes.iter().map(serde_json::to_string);
-    let nodes = lines.process_results(|mut lines| lines.join(",\n"))?;
+    let nodes = lines.process_results(|mut lines| printable_json(&lines.join(",\n")))?;
     print(&format!("{{{exported_at}\"nodes\": [\n{nodes}\n]}}\n"))
 }
 
@@ -53,7 +55,7 @@ pub(crate) fn note(message: impl Display) {
 }
 
 pub(crate) fn printable(text: impl Display) -> String {
-    text.to_string().replace(char::is_control, "\u{fffd}")
+    internal::printable(&text.to_string())
 }
 
 /// Lines of aligned columns.

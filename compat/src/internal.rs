@@ -11,4 +11,5 @@ pub use crate::fleet::{FleetNode, MassSilence, NodeReader, ReadNode, required_la
 pub use crate::gpu::{Brand, ReportedLibrary, is_gpu_library, picks_its_kernels};
 pub use crate::node::{ServedNode, is_about_a_library, settled, settled_after};
 pub use crate::placement::place;
-pub use crate::value::counted;
+pub use crate::value::{counted, printable, printable_json};
+pub use crate::views::ReportMatches;

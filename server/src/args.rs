@@ -10,11 +10,11 @@ use gpufleet_compat::{LabelKey, Period};
 #[derive(Parser)]
 #[command(name = "gpufleet-server", version)]
 pub(crate) struct ServerArgs {
-    /// The address to serve on; only loopback without --admin-token
+    /// The address to serve on. Without --admin-token, it must be a loopback address
     #[arg(long, env = "GPUFLEET_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8750", value_parser = address)]
     pub(crate) listen: SocketAddr,
 
-    /// A Postgres 13 or later; without it the server runs a private one in --data-dir
+    /// The URL of a Postgres 13 or later. Without it, the server runs a private Postgres in --data-dir
     #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
     pub(crate) database_url: Option<String>,
 
@@ -22,15 +22,15 @@ pub(crate) struct ServerArgs {
     #[arg(long, env = "GPUFLEET_DATA_DIR", value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
 
-    /// Turn tokens on, with this one as an admin's. Every route but the documentation and health checks then needs one
+    /// Turn tokens on, and use this one as an admin token. Only the documentation and the health checks then need no token
     #[arg(long, env = "GPUFLEET_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     pub(crate) admin_token: Option<String>,
 
-    /// Retire nodes whose agent has been silent for this long, not counting time that the server was down
+    /// Retire nodes whose agent has been silent for this long. Time in which the server was down does not count
     #[arg(long, env = "GPUFLEET_RETIRE_AFTER", value_name = "DURATION")]
     pub(crate) retire_after: Option<Period>,
 
-    /// The largest share of the fleet or of a pool that --retire-after retires unasked, of nodes that fell silent together
+    /// If more than this share of the fleet or of a pool falls silent together, --retire-after does not retire those nodes
     #[arg(long, env = "GPUFLEET_RETIRE_AT_ONCE", value_name = "PERCENT", default_value = "40", value_parser = clap::value_parser!(u8).range(..=100))]
     pub(crate) retire_at_once: u8,
 
@@ -44,7 +44,7 @@ pub(crate) struct ServerArgs {
     )]
     pub(crate) pool_label: Vec<LabelKey>,
 
-    /// After a backup is restored, warn of that in plans and checks for this long, while the agents report
+    /// After a backup is restored, plans and checks have a warning for this long, so that agents have time to report
     #[arg(long, env = "GPUFLEET_RESTORE_WARNING", value_name = "DURATION", default_value = "15m")]
     pub(crate) restore_warning: Period,
 
@@ -56,7 +56,7 @@ pub(crate) struct ServerArgs {
     #[arg(long, env = "GPUFLEET_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub(crate) tls_key: Option<PathBuf>,
 
-    /// Once Postgres has been unreachable for this long, refuse text formats and checks that do not set allow_stale
+    /// When Postgres has been unreachable for this long, refuse text formats and checks, unless they set allow_stale
     #[arg(long, env = "GPUFLEET_MAX_STALE", value_name = "DURATION", default_value = "10m")]
     pub(crate) max_stale: Period,
 
@@ -64,7 +64,7 @@ pub(crate) struct ServerArgs {
     #[arg(long, env = "GPUFLEET_HISTORY_RETENTION", value_name = "DURATION", default_value = "90d")]
     pub(crate) history_retention: Period,
 
-    /// The form of the log on standard error
+    /// The format of the log on standard error
     #[arg(long, env = "GPUFLEET_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: LogFormat,
 

@@ -31,7 +31,7 @@ fn every_route_allows_exactly_its_roles() {
     let token = |role| {
         server.send("POST", "/tokens", &json!({"role": role})).json()["token"].as_str().unwrap().to_owned()
     };
-    // The examples revoke the first token, and write the node hopper-01.
+    // The schemas' examples name the node hopper-01.
     let revoked = token("admin");
     server.send("DELETE", "/tokens/1", &Value::Null);
     let read = token("read");
@@ -51,7 +51,7 @@ fn every_route_allows_exactly_its_roles() {
     let for_admins = [
         "GET /tokens",
         "POST /tokens",
-        "DELETE /tokens/1",
+        "DELETE /tokens/0",
         "PATCH /nodes/hopper-01",
         "DELETE /nodes/hopper-01",
         "POST /nodes/import",

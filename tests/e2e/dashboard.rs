@@ -41,9 +41,11 @@ fn no_page_shows_the_fleet_to_one_who_may_not_read_it() {
     server.put("secret-01", &report("9.0", "580.178.04"));
     let enrolment = server.send("POST", "/tokens", &json!({"role": "enrol"})).json();
     let reader = server.send("POST", "/tokens", &json!({"role": "read"})).json();
-    for path in PAGES {
-        for forged in ["", "gpufleet_session=s3cret", "gpufleet_session=", "gpufleet_session=AAAA; ü"] {
-            let page = open(&server, path, forged);
+    let signed_in = sign_in(&server, "/", ADMIN, &server.url);
+    let (name, _) = cookie(&signed_in).split_once('=').unwrap();
+    for path in PAGES.into_iter().chain(["/ui/count?key=1"]) {
+        for forged in ["", "=s3cret", "=9999999999 s3cret", "=", "=AAAA; ü"] {
+            let page = open(&server, path, &format!("{name}{forged}"));
             assert!(
                 page.status == 401 && page.text.contains("Sign in") && !page.text.contains("580"),
                 "{path}"
@@ -55,6 +57,8 @@ fn no_page_shows_the_fleet_to_one_who_may_not_read_it() {
             sign_in(&server, path, token, &server.url).is_problem(403, "forbidden", "read");
         }
         sign_in(&server, path, &"x".repeat(5000), &server.url).is_problem(401, "unauthorized", "token");
+    }
+    for path in PAGES {
         assert!(
             server
                 .send_as(reader["token"].as_str().unwrap(), "GET", path, &json!({}))
@@ -100,6 +104,11 @@ fn every_page_is_under_the_policy_and_links_only_relatively() {
         ("/ui/nodes/nobody", 404),
         ("/ui/nodes/", 404),
         ("/ui/nodes/%00", 400),
+        ("/ui/count", 400),
+        ("/ui/count?key=1&typo=1", 400),
+        ("/ui/count?key=1", 404),
+        ("/ui/count?key=1&artifact=none", 404),
+        ("/ui/count?key=1&impact_on=none", 404),
     ];
     for (path, status) in PAGES.map(|path| (path, 200)).into_iter().chain(faults).chain(more) {
         let page = open(&server, path, "");
@@ -136,7 +145,7 @@ fn the_count_of_ignored_nodes_leads_to_exactly_those() {
     let nodes = [
         ("aside-gpu", &gpu, "a", "true"),
         ("aside-cpu", &json!({"devices": []}), "a", "yes"),
-        ("in-the-plan", &gpu, "a", "false"),
+        ("never-ignored", &gpu, "a", "false"),
         ("other-pool", &gpu, "b", "true"),
     ];
     for (id, report, pool, ignore) in nodes {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Reply, Server, read_json, repository};
+use crate::harness::{Reply, Server, read_json, report, repository};
 
 /// Each operation's method, its path with the documented examples filled in, and its definition.
 pub(crate) fn operations(document: &Value) -> Vec<(String, String, &Value)> {
@@ -56,6 +56,8 @@ fn every_route_and_field_has_a_description_and_an_example() {
                 is_described(parameter) && example(&document, &parameter["schema"]).is_some(),
                 "{parameter}"
             );
+            // Swagger UI sends exactly the parameters that have an example of their own.
+            assert_eq!(parameter["example"].is_null(), parameter["required"] != true, "{parameter}");
         }
         for body in operation["responses"].as_object().unwrap().values().chain(operation.get("requestBody")) {
             assert!(is_described(body), "{method} {path}: {body}");
@@ -85,7 +87,7 @@ fn every_route_and_field_has_a_description_and_an_example() {
 #[test]
 fn the_served_document_is_the_committed_one_and_its_examples_work() {
     let server = Server::with_tokens(&[]);
-    server.send("POST", "/tokens", &serde_json::json!({"role": "read"})).json();
+    server.put("with-a-gpu", &report("9.0", "580.178.04"));
     let committed = std::fs::read_to_string(repository().join("openapi/openapi.json")).unwrap();
     let stale = "run: cargo run -p gpufleet-server -- --print-openapi > openapi/openapi.json";
     assert!(server.get("/openapi.json").text == committed, "{stale}");
@@ -121,6 +123,6 @@ fn swagger_ui_needs_no_other_host() {
         assert!(!link.contains("//"), "{link}");
         assert_eq!(server.get(&format!("/docs/{link}")).status, 200, "{link}");
     }
-    let settings = server.get("/docs/swagger-initializer.js").text.replace(' ', "");
-    assert!(settings.contains(r#""validatorUrl":"none""#), "{settings}");
+    let settings = server.get("/docs/script.js").text;
+    assert!(settings.contains(r#"validatorUrl: "none""#), "{settings}");
 }

@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use gpufleet_compat::Report;
+use gpufleet_compat::internal::printable_json;
 use serde::Serialize;
 
 use crate::table;
@@ -18,7 +19,7 @@ pub(super) fn print_report(report: &Report, as_json: bool) -> anyhow::Result<()>
 }
 
 pub(super) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    let json = serde_json::to_string_pretty(value)?;
+    let json = printable_json(&serde_json::to_string_pretty(value)?);
     print(&format!("{json}\n"))
 }
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::standing::Standing;
 use super::stored_check::StoredCheck;
 use crate::check::{Cause, Outcome};
-use crate::fleet::{Move, NodeSample, NodeSet, Whereabouts};
+use crate::fleet::{Move, NodeSet, Whereabouts};
 use crate::value::counted;
 
 /// The changes that a message names. It counts the others.
@@ -115,11 +115,10 @@ impl<'a> Comparison<'a> {
     }
 
     fn causes(&self, standing: &Standing, moves: &[&Move], end: fn(&Move) -> Whereabouts) -> Vec<Cause> {
-        let mut by_kind = BTreeMap::<_, NodeSample>::new();
-        for (kind, own) in moves.iter().filter_map(|own| Some((end(own).kind()?, own))) {
-            by_kind.entry(kind).or_default().merge(&own.nodes);
-        }
-        let with_kind = by_kind.iter().map(|(kind, nodes)| (&standing.index.kinds[*kind], nodes));
+        // A group for each move, so that each cause's nodes are whole moves.
+        let ends = moves.iter().filter_map(|own| Some((end(own).kind()?, &own.nodes)));
+        let ordered = ends.sorted_by_key(|(kind, _)| *kind);
+        let with_kind = ordered.map(|(kind, nodes)| (&standing.index.kinds[kind], nodes));
         self.check.with_checker(|checker| checker.open_causes(with_kind))
     }
 }

@@ -5,8 +5,8 @@ use super::change::{Comparison, nodes_of};
 use super::standing::Standing;
 use super::stored_check::StoredCheck;
 use crate::check::{Cause, Outcome};
-use crate::fleet::Move;
-use crate::value::{ArtifactName, counted};
+use crate::fleet::{Move, NodeSet};
+use crate::value::{ArtifactName, NodeId, counted};
 use crate::what_if::WhatIf;
 
 impl StoredCheck {
@@ -55,6 +55,11 @@ impl StoredCheck {
             impact.newly_passing.push(entry(&conclusion, &mended, comparison.causes_before(&mended)));
         }
         impact
+    }
+
+    /// Every node of `set`, which is part of the `impact` between these two standings.
+    pub fn nodes_of_impact(&self, today: &Standing, after: &Standing, set: &NodeSet) -> Vec<NodeId> {
+        after.index.moved_nodes(&today.index, self.scope(), set)
     }
 }
 

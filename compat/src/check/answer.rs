@@ -61,6 +61,12 @@ pub struct Check {
     /// The nodes on which every result passes, and none is unknown.
     #[serde(default)]
     pub runs_on: NodeSet,
+    /// The nodes on which some result does not pass. Empty from an older server.
+    #[serde(default)]
+    pub fails_on: NodeSet,
+    /// The other nodes that were checked: nothing fails there, but some result is unknown. Empty from an older server.
+    #[serde(default)]
+    pub unknown_on: NodeSet,
     /// Each cause of a verdict from `jit` down, once, the worst first.
     #[serde(default, deserialize_with = "with_open_keywords")]
     pub causes: Vec<Cause>,

@@ -71,6 +71,8 @@ fn check(
             unused: state.unused,
             warnings: state.warnings.finish(&census),
             runs_on: census.nodes(&outcomes.runs),
+            fails_on: census.nodes(&outcomes.fails),
+            unknown_on: census.nodes(&outcomes.unknown),
             causes,
             packages,
             not_judged: state.not_judged,

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::class::Class;
+use super::counting::StatusRule;
 use super::describe::Describer;
 use super::kind::NodeKind;
 use super::selector::{Selector, SelectorKey};
@@ -159,6 +160,8 @@ pub(crate) struct Census<'a> {
     pub(super) is_by_runtime: bool,
     /// It lacks some of the nodes that `selector` chooses, so it cannot tell which selector lists a group.
     pub(super) is_partial: bool,
+    /// `None` unless it was taken of a fleet.
+    pub(super) status_rule: Option<StatusRule>,
     pub(super) describer: OnceCell<Describer>,
 }
 
@@ -179,7 +182,14 @@ impl<'a> Census<'a> {
                 group.sample.first().copied(),
             )
         });
-        Self { selector, groups, is_by_runtime, is_partial: false, describer: OnceCell::new() }
+        Self {
+            selector,
+            groups,
+            is_by_runtime,
+            is_partial: false,
+            status_rule: None,
+            describer: OnceCell::new(),
+        }
     }
 
     /// A group for each kind, in the same order.
@@ -195,7 +205,14 @@ impl<'a> Census<'a> {
             sample: nodes.first.iter().collect(),
         };
         let groups = kinds.into_iter().map(group).collect();
-        Self { selector: None, groups, is_by_runtime: true, is_partial: true, describer: OnceCell::new() }
+        Self {
+            selector: None,
+            groups,
+            is_by_runtime: true,
+            is_partial: true,
+            status_rule: None,
+            describer: OnceCell::new(),
+        }
     }
 
     /// What a census by class would have counted, without another pass over the fleet.

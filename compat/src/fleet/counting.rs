@@ -26,8 +26,8 @@ pub(crate) enum Grouping {
     },
 }
 
-#[derive(Clone, Copy)]
-struct StatusRule {
+#[derive(Debug, Clone, Copy)]
+pub(super) struct StatusRule {
     seen_within: Option<Period>,
     now: Timestamp,
     is_by_runtime: bool,
@@ -46,6 +46,10 @@ impl StatusRule {
         }
     }
 
+    pub(super) fn group_key(self, node: FleetNode<'_>, has_stacks: bool) -> GroupKey<'_> {
+        NodeGroup::empty(node.class, has_stacks.then_some(&**node.stack), self.of(node)).key()
+    }
+
     /// A node that was heard since, and has no mark, has the default status.
     fn usual_from(self) -> Heard {
         let shortest = self.seen_within.map_or(Period::SILENCE, |period| period.min(Period::SILENCE));
@@ -54,7 +58,7 @@ impl StatusRule {
 }
 
 /// Classes and stacks are shared, so their addresses tell them apart.
-type GroupKey<'a> = (*const Class, Option<*const Stack>, NodeStatus<'a>);
+pub(super) type GroupKey<'a> = (*const Class, Option<*const Stack>, NodeStatus<'a>);
 
 struct Counter<'a> {
     fleet: &'a Fleet,
@@ -186,7 +190,7 @@ impl<'a> Census<'a> {
             Grouping::ByClass => counter.add_classes(&choice),
             _ => counter.add_each_node(&choice),
         }
-        Self::new(counter.groups, selector, is_by_runtime)
+        Self { status_rule: Some(rule), ..Self::new(counter.groups, selector, is_by_runtime) }
     }
 
     /// Of one node alone, with its stack.

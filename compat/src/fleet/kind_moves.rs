@@ -8,8 +8,10 @@ use itertools::Itertools;
 use super::census::NodeSample;
 use super::kind_index::{ChosenNodes, KindCounts, KindId, KindIndex, NodeScope};
 use super::memo::Memo;
+use super::node_set::NodeSet;
 use super::nodes::Slot;
 use super::selector::SelectorKey;
+use crate::value::NodeId;
 
 /// Where a node stands at one moment.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -132,6 +134,18 @@ impl KindIndex {
                 samples.into_iter().sorted_by(|(_, a), (_, b)| (b.count, &a.first).cmp(&(a.count, &b.first)));
             ordered.map(|((from, to), nodes)| Move { from, to, nodes }).collect()
         })
+    }
+
+    /// Every node of `set`, which was made of some of `moves_since`. Ascending.
+    pub(crate) fn moved_nodes(&self, earlier: &Self, scope: NodeScope<'_>, set: &NodeSet) -> Vec<NodeId> {
+        let (chosen_before, chosen_now) = (earlier.chosen(scope, usize::MAX), self.chosen(scope, usize::MAX));
+        let move_of = |id: &NodeId| {
+            let from = earlier.whereabouts(&chosen_before, earlier.fleet.slot(id));
+            (from, self.whereabouts(&chosen_now, self.fleet.slot(id)))
+        };
+        let moves: foldhash::HashSet<_> = set.likeness.example_ids().iter().map(move_of).collect();
+        let ids = earlier.fleet.slots.keys().merge(self.fleet.slots.keys()).dedup();
+        ids.filter(|id| moves.contains(&move_of(id))).cloned().collect()
     }
 
     #[inline]

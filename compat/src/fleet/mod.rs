@@ -11,6 +11,7 @@ mod kind;
 mod kind_index;
 mod kind_moves;
 mod label_index;
+mod likeness;
 mod mass_silence;
 mod members;
 mod memo;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::census::{Census, NodeGroups, NodeSample, SAMPLE_SIZE, first_ids};
+use super::likeness::{CensusRule, Likeness};
 use super::selector::{Condition, Requirement, Selector, SelectorKey};
 use crate::value::NodeId;
 
@@ -21,6 +22,8 @@ pub struct NodeSet {
     pub sample: Vec<NodeId>,
     /// Lists exactly these nodes at `/nodes`; null where there is no such selector.
     pub selector: Option<String>,
+    #[serde(skip)]
+    pub(crate) likeness: Likeness,
 }
 
 impl NodeSet {
@@ -32,13 +35,15 @@ impl NodeSet {
     /// No node is in two of `samples`.
     pub(crate) fn of_samples<'a>(samples: impl Iterator<Item = &'a NodeSample> + Clone) -> Self {
         let count = samples.clone().map(|sample| sample.count).sum();
-        Self::of_first(count, samples.flat_map(|sample| &sample.first).k_smallest(SAMPLE_SIZE))
+        let examples = samples.clone().filter_map(|sample| sample.first.first()).cloned().collect();
+        let first = samples.flat_map(|sample| &sample.first).k_smallest(SAMPLE_SIZE);
+        Self { likeness: Likeness::new(examples, None), ..Self::of_first(count, first) }
     }
 
     pub(crate) fn of_first<'a>(count: u64, ascending: impl IntoIterator<Item = &'a NodeId>) -> Self {
         let sample = ascending.into_iter().take(SAMPLE_SIZE).cloned().collect_vec();
         let selector = selector_of_ids(&sample, count);
-        Self { count, sample, selector: selector.map(|selector| selector.to_string()) }
+        Self { count, sample, selector: selector.map(|selector| selector.to_string()), ..Self::default() }
     }
 }
 
@@ -61,7 +66,21 @@ impl Census<'_> {
         let count = self.count(groups);
         let sample = first_ids(groups.iter().map(|id| &self.groups[*id])).into_iter().cloned().collect_vec();
         let selector = self.describe(groups).or_else(|| selector_of_ids(&sample, count));
-        NodeSet { count, sample, selector: selector.map(|selector| selector.to_string()) }
+        // The groups of a partial census are moves, which are always found by their examples.
+        let likeness =
+            if selector.is_none() || self.is_partial { self.likeness(groups) } else { Likeness::default() };
+        NodeSet { count, sample, selector: selector.map(|selector| selector.to_string()), likeness }
+    }
+
+    fn likeness(&self, groups: &NodeGroups) -> Likeness {
+        let groups = groups.iter().map(|id| &self.groups[*id]);
+        let has_stacks = groups.clone().any(|group| group.stack.is_some());
+        let rule = self.status_rule.map(|status| CensusRule {
+            selector: self.selector.cloned(),
+            status,
+            has_stacks,
+        });
+        Likeness::new(groups.filter_map(|group| group.sample.first().copied()).cloned().collect(), rule)
     }
 }
 

@@ -193,7 +193,7 @@ impl Fleet {
         })
     }
 
-    fn slot(&self, id: &NodeId) -> Option<Slot> {
+    pub(super) fn slot(&self, id: &NodeId) -> Option<Slot> {
         self.slots.get(id).map(|slot| *slot as Slot)
     }
 

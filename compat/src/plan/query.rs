@@ -89,7 +89,7 @@ impl PlanQuery {
         if self.ptx() == PtxChoice::None { toolchain.without_ptx() } else { toolchain }
     }
 
-    pub(super) fn scope(&self) -> Scope<'_> {
+    pub(crate) fn scope(&self) -> Scope<'_> {
         Scope {
             question: Question::Plan,
             vendor: self.vendor,

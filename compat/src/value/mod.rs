@@ -6,6 +6,7 @@ mod keyword;
 mod names;
 mod open_set;
 mod parse_error;
+mod printable;
 mod text_form;
 mod time;
 
@@ -21,5 +22,6 @@ pub(crate) use self::open_set::{
 };
 pub use self::parse_error::ParseError;
 pub(crate) use self::parse_error::shorten;
+pub use self::printable::{printable, printable_json};
 pub(crate) use self::text_form::{TextVisitor, string_schema, text_value};
 pub use self::time::{Period, Timestamp};

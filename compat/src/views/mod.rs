@@ -9,5 +9,5 @@ mod summary;
 pub use self::matrix::{Matrix, MatrixColumn, MatrixRow};
 pub use self::overview::Overview;
 pub use self::problems::{ProblemGroup, Problems};
-pub use self::search::Found;
+pub use self::search::{Found, ReportMatches};
 pub use self::summary::{CapabilityCount, DriverCount, Summary};

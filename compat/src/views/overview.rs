@@ -1,8 +1,10 @@
 //! Every answer about a fleet at once, for the cost of one pass over its nodes.
 
 use super::{Matrix, Problems, Summary};
-use crate::fleet::{Census, Fleet, Grouping};
+use crate::finding::{Findings, driver_mismatch};
+use crate::fleet::{Census, Fleet, Grouping, NodeGroups, NodeSet};
 use crate::libraries::{Libraries, LibraryQuery};
+use crate::node::Profile;
 use crate::plan::{Chart, Plan, PlanQuery, plan_and_chart};
 use crate::value::{Text, Timestamp};
 
@@ -22,6 +24,40 @@ pub struct Overview {
     pub problems: Problems,
     /// The library floors.
     pub libraries: Libraries,
+    /// The nodes that the plan is for.
+    pub planned: NodeSet,
+    /// Those of them that have a problem of the severity `broken`.
+    pub broken: NodeSet,
+}
+
+impl Overview {
+    /// Each set of nodes in it, so that a page can lead from a count to its nodes.
+    #[doc(hidden)]
+    pub fn node_sets(&self) -> Vec<&NodeSet> {
+        let Self { plan, chart, summary: _, matrix, problems, libraries, planned, broken } = self;
+        let mut sets = vec![planned, broken, &matrix.without_gpu, &problems.unreported];
+        sets.extend(plan.uncovered.iter().chain(&plan.warnings).map(|finding| &finding.nodes));
+        sets.extend(plan.advice.iter().map(|step| &step.nodes));
+        for build in &plan.builds {
+            sets.extend(build.groups.iter().map(|group| &group.nodes));
+            sets.extend(build.limits.iter().map(|limit| &limit.finding.nodes));
+        }
+        sets.extend(chart.bars.iter().map(|bar| &bar.nodes));
+        sets.extend(matrix.rows.iter().flat_map(|row| row.cells.iter().chain([&row.nodes])));
+        sets.extend(problems.problems.iter().map(|problem| &problem.nodes));
+        sets.extend(libraries.floors.iter().flat_map(|floor| [&floor.nodes, &floor.missing, &floor.unknown]));
+        sets.extend([&libraries.unreported, &libraries.ignored]);
+        sets.extend([&libraries.safe_cuda.nodes, &libraries.safe_cuda.unknown]);
+        sets
+    }
+}
+
+fn is_broken(profile: &Profile) -> bool {
+    let has_wrong_driver = profile.driver().is_some_and(|driver| {
+        let mut devices = profile.nvidia_capabilities().into_iter();
+        devices.any(|device| driver_mismatch(&driver, driver.name_for(device)).is_some())
+    });
+    has_wrong_driver || profile.lacks_open_module || profile.breaking_faults().next().is_some()
 }
 
 impl Fleet {
@@ -31,6 +67,9 @@ impl Fleet {
             Census::take(self, Grouping::ByClassAndStack, query.selector.as_ref(), query.seen_within, now);
         let census = with_stacks.without_stacks();
         let (plan, chart) = plan_and_chart(self, &census, query);
+        let participants = query.scope().participants(&census, &mut Findings::default());
+        let planned: NodeGroups = participants.into_iter().map(|(id, _)| id).collect();
+        let broken = planned.iter().copied().filter(|id| is_broken(census.groups[*id].profile())).collect();
         Overview {
             plan,
             chart,
@@ -38,6 +77,8 @@ impl Fleet {
             matrix: Matrix::of(&census),
             problems: Problems::of(&with_stacks, &census),
             libraries: Libraries::of(&with_stacks, &LibraryQuery { selector: None, environment }),
+            planned: census.nodes(&planned),
+            broken: census.nodes(&broken),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Finds nodes by the words that a person would type, a page at a time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -25,10 +26,30 @@ pub struct Found {
     pub previous: Option<NodeId>,
 }
 
+impl Found {
+    /// The page of `ids` that `filter` asks for with its `cursor` and `limit`.
+    #[doc(hidden)]
+    pub fn page_of<'a>(ids: impl Iterator<Item = &'a NodeId>, filter: &NodeFilter) -> Self {
+        let size = filter.limit.unwrap_or(usize::MAX);
+        let (before, after): (Vec<_>, Vec<_>) = ids.partition(|id| Some(*id) <= filter.cursor.as_ref());
+        let previous = if before.len() > size { before.iter().k_largest(size + 1).last() } else { None };
+        Self {
+            count: before.len() + after.len(),
+            skipped: before.len(),
+            previous: previous.map(|id| (*id).clone()),
+            ids: after.iter().k_smallest(size.min(after.len())).map(|id| (*id).clone()).collect(),
+        }
+    }
+}
+
+/// For some words of a search, the nodes that have them in a part of the report that a fleet does not keep. Ascending.
+pub type ReportMatches = BTreeMap<String, Vec<NodeId>>;
+
 /// One word of a search. What nodes share is read once for all of them.
 #[derive(Default)]
 struct SearchWord<'a> {
     text: &'a str,
+    in_reports_of: &'a [NodeId],
     in_label_sets: HashMap<*const Labels, bool>,
     in_classes: HashMap<(*const Class, bool, bool), bool>,
     in_stacks: HashMap<(*const Class, *const Stack), bool>,
@@ -71,8 +92,8 @@ fn is_in_stack(word: &str, class: &Class, stack: &Stack) -> bool {
 }
 
 impl<'a> SearchWord<'a> {
-    fn new(text: &'a str) -> Self {
-        Self { text, ..Self::default() }
+    fn new(text: &'a str, in_reports: &'a ReportMatches) -> Self {
+        Self { text, in_reports_of: in_reports.get(text).map_or(&[], Vec::as_slice), ..Self::default() }
     }
 
     fn is_in(&mut self, node: FleetNode, now: Timestamp) -> bool {
@@ -81,7 +102,7 @@ impl<'a> SearchWord<'a> {
         let is_ignored = node.labels.set_aside();
         let is_state = (is_silent && word.eq_ignore_ascii_case("silent"))
             || (is_ignored && word.eq_ignore_ascii_case("ignored"));
-        if is_state || contains(node.id.as_str(), word) {
+        if is_state || contains(node.id.as_str(), word) || self.in_reports_of.binary_search(node.id).is_ok() {
             return true;
         }
         let class = std::ptr::from_ref(node.class);
@@ -103,7 +124,19 @@ impl Fleet {
     /// selector's fact, a label's `key=value` or a problem's code, as a library's `name=version`, or as their state,
     /// `silent` or `ignored`. Without a `limit`, a page has all.
     pub fn search(&self, filter: &NodeFilter, words: &str, now: Timestamp) -> Found {
-        let mut words = words.split_whitespace().map(SearchWord::new).collect_vec();
+        self.search_with(filter, words, &ReportMatches::new(), now)
+    }
+
+    /// As `search`, for a caller that has looked at the whole reports too.
+    #[doc(hidden)]
+    pub fn search_with(
+        &self,
+        filter: &NodeFilter,
+        words: &str,
+        in_reports: &ReportMatches,
+        now: Timestamp,
+    ) -> Found {
+        let mut words = words.split_whitespace().map(|word| SearchWord::new(word, in_reports)).collect_vec();
         let size = filter.limit.unwrap_or(usize::MAX);
         // The first page of a selector needs no look at each node.
         if words.is_empty() && filter.silent_for.is_none() && filter.cursor.is_none() {
@@ -115,14 +148,6 @@ impl Fleet {
             .matching(filter.selector.as_ref())
             .filter(|node| filter.silent_for.is_none_or(|period| node.is_silent_for(period, now)))
             .filter(|node| words.iter_mut().all(|word| word.is_in(*node, now)));
-        let (before, after): (Vec<_>, Vec<_>) =
-            nodes.map(|node| node.id).partition(|id| Some(*id) <= filter.cursor.as_ref());
-        let previous = if before.len() > size { before.iter().k_largest(size + 1).last() } else { None };
-        Found {
-            count: before.len() + after.len(),
-            skipped: before.len(),
-            previous: previous.map(|id| (*id).clone()),
-            ids: after.iter().k_smallest(size.min(after.len())).map(|id| (*id).clone()).collect(),
-        }
+        Found::page_of(nodes.map(|node| node.id), filter)
     }
 }

@@ -36,7 +36,8 @@ impl ApiError {
     }
 
     pub(crate) fn unauthorized() -> Self {
-        let detail = "Send a token that is not revoked as `Authorization: Bearer TOKEN`; the commands read GPUFLEET_TOKEN.";
+        let detail =
+            "Send a valid token as `Authorization: Bearer TOKEN`. The commands read it from GPUFLEET_TOKEN.";
         Self::new(StatusCode::UNAUTHORIZED, Code::Unauthorized, detail)
     }
 
@@ -70,7 +71,8 @@ impl ApiError {
     }
 
     pub(crate) fn database_fault() -> Self {
-        let detail = "The database refused the work, and will do so again; the server's log has the cause.";
+        let detail =
+            "The database refused the work. Trying again will not help; the server's log has the cause.";
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, Code::DatabaseFault, detail)
     }
 

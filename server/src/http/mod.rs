@@ -16,6 +16,7 @@ mod openapi;
 mod paging;
 mod router;
 mod routes;
+mod swagger;
 mod work;
 
 pub(crate) use self::access::Authenticator;

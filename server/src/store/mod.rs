@@ -26,6 +26,7 @@ mod reports;
 mod retirement;
 mod rows;
 mod same_host;
+mod search;
 mod settle;
 
 pub(crate) use self::artifacts::{ArtifactRow, NewArtifact, VerdictRecord, too_many_artifacts};

@@ -37,7 +37,8 @@ impl Authenticator {
             "without a token, anyone who reaches {listen} could change the fleet; {fix}"
         );
         let admin_hash = admin_token.map(hash_admin_token).transpose()?;
-        Ok(Self { admin_hash, sessions: Sessions::new(admin_hash)?, snapshot })
+        let sessions = Sessions::new(admin_hash, Arc::clone(&snapshot))?;
+        Ok(Self { admin_hash, sessions, snapshot })
     }
 
     pub(crate) fn requires_tokens(&self) -> bool {
@@ -90,7 +91,8 @@ fn hash_admin_token(token: &str) -> anyhow::Result<secret::Hash> {
 }
 
 fn foreign_origin() -> ApiError {
-    let detail = "A server without GPUFLEET_ADMIN_TOKEN takes only a loopback Host, and no foreign Origin.";
+    let detail = "This server has no GPUFLEET_ADMIN_TOKEN, so it answers only its own machine. The Host header must be a \
+        loopback address, and an Origin header must match it.";
     ApiError::new(StatusCode::FORBIDDEN, Code::ForeignOrigin, detail)
 }
 

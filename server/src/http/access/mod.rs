@@ -8,4 +8,3 @@ mod session;
 pub(crate) use self::authenticator::Authenticator;
 pub(super) use self::guard::{OwnNode, guard};
 pub(super) use self::permission::Permission;
-pub(super) use self::session::Sessions;

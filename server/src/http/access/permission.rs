@@ -55,8 +55,7 @@ impl Permission {
             | (Caller::Token(Role::Enrol), Self::Enrol)
             | (Caller::Node(..), Self::OwnKey) => Ok(()),
             (Caller::Token(Role::Enrol), Self::OwnKey) => {
-                let detail =
-                    "Trade the enrolment token for a key at POST /enrol. An agent that does not is too old.";
+                let detail = "Exchange the enrolment token for a key at POST /enrol. If an agent sent this, it is too old; upgrade it.";
                 Err(ApiError::new(StatusCode::FORBIDDEN, Code::EnrolmentNeeded, detail))
             }
             _ => Err(self.denied()),

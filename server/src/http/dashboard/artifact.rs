@@ -4,41 +4,50 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use gpufleet_api::{Artifact, ArtifactHistory};
-use gpufleet_compat::{ArtifactName, Check, CheckQuery, Selector};
+use gpufleet_compat::{ArtifactName, Check, CheckQuery, NodeId, NodeSet, Selector, WhatIf};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::frame::{self, PageKind};
-use super::page_query::PageQuery;
+use super::page_query::{PageQuery, WHAT_IF};
 use super::visit::Visit;
 use super::{causes, parts, what_if};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::Segment;
 use crate::http::paging::HistoryQuery;
+use crate::http::work::Lane;
+
+const HISTORY: [&str; 2] = ["cursor", "limit"];
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Narrowing {
     selector: Option<Selector>,
 }
 
+fn read(question: &PageQuery) -> ApiResult<(Option<WhatIf>, Option<Selector>)> {
+    let Narrowing { selector } = question.without(&WHAT_IF).read()?;
+    Ok((what_if::read(question)?, selector))
+}
+
+fn narrow(query: &mut CheckQuery, selector: Option<&Selector>) {
+    if let Some(selector) = selector {
+        query.selector = Some(query.selector.take().unwrap_or_default().and(selector));
+    }
+}
+
 pub(super) async fn show(
     State(app): State<Arc<App>>,
-    visit: Visit,
+    mut visit: Visit,
     Segment(name): Segment<ArtifactName>,
 ) -> ApiResult<Markup> {
-    let change = what_if::read(&visit.params)?;
-    let Narrowing { selector } = visit.params.read()?;
-    let page =
-        visit.params.without(&what_if::PARAMETERS).without(&["selector"]).read::<HistoryQuery>()?.page()?;
-    let visit = if change.is_some() { visit.of_imagined_fleet() } else { visit };
-    let narrow = |query: &mut CheckQuery| {
-        if let Some(selector) = &selector {
-            query.selector = Some(query.selector.take().unwrap_or_default().and(selector));
-        }
-    };
+    let question = visit.params.without(&HISTORY);
+    let (change, selector) = read(&question)?;
+    let page = visit.params.only(&HISTORY).read::<HistoryQuery>()?.page()?;
+    visit.links = visit.links.for_counts_of(question.with("artifact", &name));
     let is_imagined = change.is_some();
-    let artifact = app.checked_artifact(&name, change, narrow).await?;
+    let artifact = app.checked_artifact(&name, change, |query| narrow(query, selector.as_ref())).await?;
     let check = artifact.check.as_ref().ok_or_else(|| ApiError::no_such_artifact(&name))?;
     // The check comes from memory, and is worth showing while Postgres is unreachable.
     let history = app.read(|store| store.artifact_history(&name, page)).await;
@@ -49,10 +58,11 @@ pub(super) async fn show(
             @match (artifact.is_current, check.ok) {
                 (false, _) => span.badge.warn { "not current" },
                 (true, false) => span.badge.bad { "fails" },
+                (true, true) if check.unknown_on.count > 0 => span.badge.warn { "passes, but unknown on some nodes" },
                 (true, true) => span.badge.good { "passes" },
             }
             @if selector.is_some() {
-                a.button href=(links.artifact(&name, &visit.params.only(&what_if::PARAMETERS))) { "On all its nodes" }
+                a.button href=(links.artifact(&name, &visit.params.only(&WHAT_IF))) { "On all its nodes" }
             }
         }
         @if is_imagined { (what_if::banner(&links.artifact(&name, &visit.scope()))) }
@@ -60,7 +70,11 @@ pub(super) async fn show(
             p #conclusion {
                 @if let Some(selector) = &selector { "Only where " code { (selector) } ": " }
                 (parts::sentence(&check.message))
-                @if check.runs_on.count > 0 { " It runs on " (parts::node_set(links, &check.runs_on)) }
+            }
+            ul #outcomes {
+                @for (words, nodes) in outcomes(check).into_iter().filter(|(_, nodes)| nodes.count > 0) {
+                    li { (words) " " (parts::node_set(links, nodes)) }
+                }
             }
             (facts(&artifact))
         }
@@ -74,6 +88,35 @@ pub(super) async fn show(
         }
     };
     Ok(frame::page(&visit, PageKind::Artifacts, name.as_str(), &content))
+}
+
+/// `None` if the page of `question` has no count with this key any more.
+pub(super) async fn nodes_of_count(
+    app: &App,
+    name: &ArtifactName,
+    question: &PageQuery,
+    key: u64,
+) -> ApiResult<Option<Vec<NodeId>>> {
+    let (change, selector) = read(question)?;
+    let (_, stored, _) = app.artifact(name).await?;
+    let mut query = stored.query().clone();
+    narrow(&mut query, selector.as_ref());
+    let find = move |fleet, now| {
+        let view = what_if::view(fleet, now, change.as_ref())?;
+        let check = view.fleet().check(&stored.request(), &query, view.now())?;
+        let causes = check.causes.iter().map(|cause| &cause.nodes);
+        let warnings = check.warnings.iter().map(|warning| &warning.nodes);
+        let set = causes
+            .chain(warnings)
+            .chain(outcomes(&check).map(|(_, nodes)| nodes))
+            .find(|set| set.key() == Some(key));
+        Ok(set.and_then(|set| view.fleet().members(set)))
+    };
+    app.with_fleet(Lane::Checks, find).await?
+}
+
+fn outcomes(check: &Check) -> [(&'static str, &NodeSet); 3] {
+    [("Fails on", &check.fails_on), ("Unknown on", &check.unknown_on), ("Runs on", &check.runs_on)]
 }
 
 fn facts(artifact: &Artifact) -> Markup {
@@ -113,13 +156,13 @@ fn changes(Visit { links, params, .. }: &Visit, name: &ArtifactName, history: &A
             tr {
                 td.whole { (parts::moment(change.at)) }
                 td { span.badge.bad[change.ok == Some(false)].good[change.ok == Some(true)] { (change.kind) } }
-                td.path { (parts::sentence(&change.message)) " " (parts::node_set(links, &change.nodes)) }
+                td.path { (parts::sentence(&change.message)) " " (parts::past_nodes(links, &change.nodes)) }
             }
         }
     };
     html! {
         @if history.items.is_empty() {
-            p.card.quiet { "No change is kept." }
+            p.card.quiet { "No change is recorded." }
         } @else {
             div.card.flush { (parts::table("History", &["When", "What", "Why"], &rows)) }
         }

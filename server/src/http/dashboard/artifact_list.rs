@@ -11,8 +11,9 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::frame::{self, PageKind};
-use super::page_query::PageQuery;
+use super::page_query::{PageQuery, WHAT_IF};
 use super::parts::{self, counted, number};
+use super::verdict::{self, Tone};
 use super::visit::Visit;
 use super::{controls, impact, what_if};
 use crate::http::app::App;
@@ -35,7 +36,7 @@ struct ListOptions {
 pub(super) async fn show(State(app): State<Arc<App>>, visit: Visit) -> ApiResult<(StatusCode, Markup)> {
     let mut reading = app.verdicts.judged().await;
     let question = async {
-        let options: ListOptions = visit.params.without(&what_if::PARAMETERS).read()?;
+        let options: ListOptions = visit.params.without(&WHAT_IF).read()?;
         let Some(change) = what_if::read(&visit.params)? else { return Ok((options, None)) };
         let (imagined, impact) = app.imagine(&reading, change).await?;
         reading.round = Arc::new(imagined);
@@ -46,17 +47,14 @@ pub(super) async fn show(State(app): State<Arc<App>>, visit: Visit) -> ApiResult
         Err(error) => return Ok((error.status(), refusal(&visit, &error))),
     };
     let label = options.by.clone().map_or_else(|| DEFAULT_LABEL.parse().map_err(ApiError::internal), Ok)?;
-    let render = move || {
-        let visit = if impact.is_some() { visit.of_imagined_fleet() } else { visit };
-        page(&visit, &reading, impact.as_ref(), &options, &label)
-    };
+    let render = move || page(&visit, &reading, impact.as_ref(), &options, &label);
     Ok((StatusCode::OK, app.lanes.run(Lane::Pages, render).await?))
 }
 
 fn refusal(visit: &Visit, error: &ApiError) -> Markup {
     let title = "That question has no answer";
     let content = html! {
-        header.verdict.bad { h1 { (title) } }
+        (verdict::refusal(title))
         (form(visit))
         p.note.bad role="alert" { (parts::sentence(error.detail())) }
     };
@@ -70,10 +68,7 @@ fn form(Visit { links, params, .. }: &Visit) -> Markup {
             div.fields {
                 (controls::text(params, "search", "Name", "trainer"))
                 (controls::text(params, "by", "Pools by label", DEFAULT_LABEL))
-                div.actions {
-                    button #apply .primary { "Apply" }
-                    a #reset .button data-live href=(address) { "Reset" }
-                }
+                (controls::actions("Apply", &address))
             }
             (what_if::fields(params))
         }
@@ -84,25 +79,35 @@ fn passes(reading: &Reading, artifact: &JudgedArtifact) -> bool {
     reading.is_current(artifact) && artifact.standing.as_ref().is_some_and(|standing| standing.ok)
 }
 
-/// The title, and whether it is good news.
-fn verdict(reading: &Reading, impact: Option<&Impact>) -> (String, bool) {
+fn conclusion(reading: &Reading, impact: Option<&Impact>) -> (String, Tone) {
     let all = &reading.round.artifacts;
     let artifacts = counted(all.len(), "artifact");
     let not_current = all.values().filter(|artifact| !reading.is_current(artifact)).count();
     let failing = all.values().filter(|artifact| !passes(reading, artifact)).count();
+    let standings = all.values().filter_map(|artifact| artifact.standing.as_ref());
+    let doubted = standings.filter(|standing| standing.nodes.unknown > 0).count();
+    let all_pass =
+        if all.len() == 1 { format!("{artifacts} passes") } else { format!("All {artifacts} pass") };
     match (impact, failing) {
         (Some(impact), _) => {
-            (impact.message.clone(), impact.ok && impact.unconcerned_count < impact.artifact_count.max(1))
+            let is_unconcerned = impact.unconcerned_count >= impact.artifact_count.max(1);
+            let tone = match failing + doubted {
+                _ if !impact.ok || is_unconcerned => Tone::Bad,
+                0 => Tone::Good,
+                _ => Tone::Doubtful,
+            };
+            let still = (impact.ok && failing > 0).then(|| format!(". {} would still fail", number(failing)));
+            (impact.message.clone() + &still.unwrap_or_default(), tone)
         }
         _ if not_current > 0 => {
-            (format!("The verdict is not current for {} of {artifacts}", number(not_current)), false)
+            (format!("The verdict is not current for {} of {artifacts}", number(not_current)), Tone::Bad)
         }
-        _ if !reading.has_every_artifact() => ("The list of artifacts is not current".to_owned(), false),
-        _ if all.is_empty() => ("No artifact is stored".to_owned(), true),
-        (None, 0) if all.len() == 1 => (format!("{artifacts} passes"), true),
-        (None, 0) => (format!("All {artifacts} pass"), true),
-        (None, 1) => (format!("1 of {artifacts} fails"), false),
-        (None, _) => (format!("{} of {artifacts} fail", number(failing)), false),
+        _ if !reading.has_every_artifact() => ("The list of artifacts is not current".to_owned(), Tone::Bad),
+        _ if all.is_empty() => ("No artifact is stored".to_owned(), Tone::Good),
+        (None, 0) if doubted > 0 => (format!("{all_pass}, but some verdicts are unknown"), Tone::Doubtful),
+        (None, 0) => (all_pass, Tone::Good),
+        (None, 1) => (format!("1 of {artifacts} fails"), Tone::Bad),
+        (None, _) => (format!("{} of {artifacts} fail", number(failing)), Tone::Bad),
     }
 }
 
@@ -114,7 +119,7 @@ fn page(
     label: &LabelKey,
 ) -> Markup {
     let Visit { links, params, .. } = visit;
-    let (title, is_good) = verdict(reading, impact);
+    let (title, tone) = conclusion(reading, impact);
     let search = options.search.as_ref().map(|search| search.as_str().to_lowercase()).unwrap_or_default();
     let found = reading
         .round
@@ -126,17 +131,17 @@ fn page(
     let shown = found.chunks(PAGE_SIZE).nth(page_number - 1).unwrap_or_default();
     let other_page = |number: usize| links.artifact_list(&params.with("page", number));
     let content = html! {
-        header.verdict.bad[!is_good] { h1 { (title) } }
+        (verdict::header(tone, &title, &Markup::default()))
         @if reading.round.artifacts.is_empty() && params.is_empty() {
             div.card.stack {
-                p { "Store what you ship, and this server checks it again whenever the fleet changes:" }
+                p { "Store what you ship as an artifact. This server then checks it whenever the fleet changes:" }
                 (parts::copyable("the command", &html! { "gpufleet artifacts add trainer:1.4 docker://registry.example.com/trainer:1.4" }))
             }
         } @else {
             (form(visit))
             @if let Some(impact) = impact {
-                (what_if::banner(&links.artifact_list(&params.without(&what_if::PARAMETERS))))
-                (impact::lists(links, impact, &params.only(&what_if::PARAMETERS)))
+                (what_if::banner(&links.artifact_list(&params.without(&WHAT_IF))))
+                (impact::lists(links, impact, &params.only(&WHAT_IF)))
             }
             (parts::section("pools", "Artifacts and pools", "Each cell leads to its causes, nodes and fixes.", &table(visit, reading, shown, label)))
             @if found.len() > PAGE_SIZE {
@@ -165,7 +170,7 @@ fn table(visit: &Visit, reading: &Reading, artifacts: &[&JudgedArtifact], label:
     let no_label = format!("no {label}");
     let headings = values.iter().map(|value| value.as_ref().map_or(no_label.as_str(), LabelValue::as_str));
     let headings = ["Artifact", "All nodes"].into_iter().chain(headings).collect_vec();
-    let change = visit.params.only(&what_if::PARAMETERS);
+    let change = visit.params.only(&WHAT_IF);
     let rows = html! {
         @for (artifact, pools) in artifacts.iter().zip(&pools) {
             @let address = |selector: &str| visit.links.artifact(&artifact.row.name, &change.with("selector", selector));
@@ -187,7 +192,7 @@ fn table(visit: &Visit, reading: &Reading, artifacts: &[&JudgedArtifact], label:
     html! {
         div.card.flush { (parts::table("Artifacts by pool", &headings, &rows)) }
         @if all_values.len() > POOLS_SHOWN {
-            p.aside { "Only the first " (POOLS_SHOWN) " of " (counted(all_values.len(), "pool")) " have a column. The first column counts them all." }
+            p.aside { "Only the first " (POOLS_SHOWN) " of " (counted(all_values.len(), "pool")) " have a column. \"All nodes\" counts every pool." }
         }
     }
 }

@@ -1,13 +1,11 @@
 //! The answer: a card for each build, and what the plan leaves out or warns of.
 
-use gpufleet_compat::internal::Code;
-use gpufleet_compat::{Build, Finding, Format, Plan, PlanQuery, Refusal, Rendered, Runs, Vendor};
+use gpufleet_compat::{Build, Format, Runs, Vendor};
 use maud::{Markup, html};
 
-use super::page_query::PageQuery;
 use super::parts::{self, counted, or_unknown};
+use super::value::{self, Answer};
 use super::visit::{Links, Visit};
-use super::{controls, what_if};
 
 /// A format, and where its value goes.
 type FormatTab = (Format, &'static str);
@@ -20,7 +18,7 @@ const NVIDIA: [FormatTab; 13] = [
     (Format::Bazel, "archs of rules_cuda"),
     (Format::Paddle, "PaddlePaddle's CMake flags"),
     (Format::Cupy, "CUPY_NVCC_GENERATE_CODE"),
-    (Format::Clang, "clang's flags; set LLVM under More options too"),
+    (Format::Clang, "clang's flags. Also set your LLVM version, under More options"),
     (Format::Llc, "llc's flags, for one PTX"),
     (Format::Rustc, "rustc's flags, for one PTX"),
     (Format::Nvrtc, "NVRTC's option, for one PTX"),
@@ -37,8 +35,8 @@ const OF_BOTH: [FormatTab; 3] = [
     (Format::GithubMatrix, "A GitHub Actions matrix, with a job for every build of the plan"),
 ];
 
-pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery) -> Markup {
-    let links = &visit.links;
+pub(super) fn cards(visit: &Visit, answer: &Answer) -> Markup {
+    let (links, plan) = (&visit.links, answer.plan);
     // Where no node is uncovered, a warning is what keeps the plan from being complete.
     let warnings_come_first = !plan.complete && plan.uncovered.is_empty();
     let warnings = html! {
@@ -54,7 +52,7 @@ pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery) -> Markup {
             section #uncovered .note.bad { h2 { "Not covered" } (parts::findings(links, &plan.uncovered)) }
         }
         @if warnings_come_first { (warnings) }
-        @for build in &plan.builds { (card(visit, plan, build, query)) }
+        @for build in &plan.builds { (card(visit, answer, build)) }
         @if !plan.advice.is_empty() {
             section #advice .note {
                 h2 { "What to do" }
@@ -80,7 +78,7 @@ pub(super) fn answer(visit: &Visit, plan: &Plan, query: &PlanQuery) -> Markup {
     }
 }
 
-fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery) -> Markup {
+fn card(visit: &Visit, answer: &Answer, build: &Build) -> Markup {
     let Visit { links, params, .. } = visit;
     let name = &build.name;
     let (parameter, own): (_, &[FormatTab]) =
@@ -101,7 +99,7 @@ fn card(visit: &Visit, plan: &Plan, build: &Build, query: &PlanQuery) -> Markup 
                 }
             }
             div role="tabpanel" id={ (name) "-value" } aria-labelledby={ (name) "-" (chosen) } {
-                (value(visit, plan, build, query, (chosen, use_of_it)))
+                (value::panel(visit, answer, build, chosen, use_of_it))
             }
             details id={ (name) "-groups" } {
                 summary { "How each GPU runs it" }
@@ -150,88 +148,6 @@ fn facts(build: &Build) -> Markup {
                     dd { "clang up to " (newest.max_clang) }
                 }
             }
-        }
-    }
-}
-
-/// The value, and the request that gets exactly that value or refusal.
-fn value(
-    visit: &Visit,
-    plan: &Plan,
-    build: &Build,
-    query: &PlanQuery,
-    (format, use_of_it): FormatTab,
-) -> Markup {
-    let mut query = query.clone();
-    query.build = if needs_build_name(plan, build, format) { build.name.parse().ok() } else { None };
-    let curl = html! {
-        "curl -fsS "
-        @if visit.has_tokens { "-H \"Authorization: Bearer $GPUFLEET_TOKEN\" " }
-        @if let Some(body) = body_of_what_if(visit) { "--data " (body) " " }
-        "\"" (parts::server()) "/fleet/targets/" (format) (PageQuery::of(&query)) "\""
-    };
-    html! {
-        @match plan.render(format, &query) {
-            Ok(rendered) => {
-                p.caption { (use_of_it) }
-                div.value { (parts::copyable(&format!("the {format} value"), &parts::words(&rendered.text))) }
-                @if !plan.complete {
-                    p.note.bad { "The plan is not complete: some nodes may not run what this builds." }
-                }
-                @let warnings = warnings_of_format(plan, &rendered);
-                @if !warnings.is_empty() { div.note.warn { (parts::findings(&visit.links, warnings)) } }
-            }
-            Err(refusal) => (refused(visit, build, &refusal)),
-        }
-        div.curl { (parts::copyable("the curl line", &curl)) }
-    }
-}
-
-/// As one word of a shell line.
-fn body_of_what_if(visit: &Visit) -> Option<String> {
-    let json = serde_json::to_string(&what_if::read(&visit.params).ok()??).ok()?;
-    shlex::try_quote(&json).ok().map(String::from)
-}
-
-/// A line without the name also survives the day that the build moves to another CUDA major.
-fn needs_build_name(plan: &Plan, build: &Build, format: Format) -> bool {
-    if format == Format::GithubMatrix {
-        return false;
-    }
-    let suits_both_vendors = OF_BOTH.iter().any(|(shared, _)| *shared == format);
-    let candidates = plan.builds.iter().filter(|other| suits_both_vendors || other.vendor == build.vendor);
-    candidates.count() > 1
-}
-
-/// Those that the page does not list already.
-fn warnings_of_format<'a>(plan: &Plan, rendered: &'a Rendered) -> Vec<&'a Finding> {
-    let is_listed = |warning: &Finding| plan.warnings.contains(warning) || plan.uncovered.contains(warning);
-    rendered.warnings.iter().filter(|warning| !is_listed(warning)).collect()
-}
-
-fn refused(visit: &Visit, build: &Build, refusal: &Refusal) -> Markup {
-    let allowing = |name| html! { " " (controls::setting(visit, name, true, "Show it all the same")) };
-    html! {
-        p.note.refusal {
-            @match Code::parse(refusal.code) {
-                // The page has already listed the causes.
-                Some(Code::PlanIncomplete) => {
-                    "No value is given, because the plan is not complete."
-                    (allowing("allow_incomplete"))
-                }
-                Some(Code::SnapshotExpired) => {
-                    "No value is given, because the answer is too old."
-                    (allowing("allow_stale"))
-                }
-                Some(Code::ToolkitRequired) => {
-                    (parts::sentence(&refusal.detail))
-                    @if let Some(toolkit) = build.toolkit {
-                        " " (controls::setting(visit, "toolkit", toolkit, &format!("Use {toolkit}")))
-                    }
-                }
-                _ => (parts::sentence(&refusal.detail)),
-            }
-            " " code.tag { (refusal.code) }
         }
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn list<'a>(links: &Links, causes: impl IntoIterator<Item = &'a Cause
                     span.badge.bad[!cause.passes].warn[is_doubt] { (cause.verdict_word()) }
                     div {
                         p.cause {
-                            b { bdi { (culprits(cause)) } } ": " (parts::sentence(&cause.message))
+                            b { (culprits(cause)) } ": " (parts::sentence(&cause.message))
                             @if let Some(code) = &cause.code { " " code.tag { (code) } }
                         }
                         (parts::node_set(links, &cause.nodes))

@@ -20,10 +20,7 @@ pub(super) fn form(Visit { links, params, is_stale, .. }: &Visit, more: &Markup)
                 (choice(params, "toolkit", "CUDA toolkit", "automatic", Toolkit::released().rev()))
                 (switch(params, "features", "Features", Features::WORDS))
                 (switch(params, "coverage", "Coverage", Coverage::WORDS))
-                div.actions {
-                    button #apply .primary { "Apply" }
-                    a #reset .button data-live href=(links.root()) { "Reset" }
-                }
+                (actions("Apply", links.root()))
             }
             details #more open[!params.only(&RARE).is_empty()] {
                 summary { "More options" }
@@ -38,13 +35,24 @@ pub(super) fn form(Visit { links, params, is_stale, .. }: &Visit, more: &Markup)
                         (checkbox(params, "allow_stale", "Allow a stale answer"))
                     }
                 }
-                p.muted { "These change the plan only. The selector narrows the whole page." }
+                p.muted { "These options change only the plan. The selector applies to the whole page." }
             }
             (more)
             @for name in ["format", "amd_format"] {
                 input type="hidden" name=(name) value=[params.get(name).parse::<Format>().ok()];
             }
         }
+    }
+}
+
+/// The buttons of a form whose answer the script fetches. The script shows the note while the two differ.
+pub(super) fn actions(verb: &str, reset: &str) -> Markup {
+    html! {
+        div.actions {
+            button #apply .primary { (verb) }
+            a #reset .button data-live href=(reset) { "Reset" }
+        }
+        p #unapplied hidden { "The answer below is out of date. Press " (verb) " to update it." }
     }
 }
 

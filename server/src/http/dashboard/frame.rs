@@ -1,6 +1,8 @@
 //! What is around every page.
 
-use maud::{DOCTYPE, Markup, html};
+use gpufleet_compat::internal::printable;
+use itertools::Itertools;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::page_query::PageQuery;
 use super::visit::{Links, Visit};
@@ -60,7 +62,7 @@ fn api(links: &Links) -> Markup {
 
 fn document(links: &Links, title: &str, navigation: &Markup, content: &Markup) -> Markup {
     let asset = |name| links.to(&assets::address(name));
-    html! {
+    let page = html! {
         (DOCTYPE)
         html lang="en" data-root=(links.root()) {
             head {
@@ -85,5 +87,20 @@ fn document(links: &Links, title: &str, navigation: &Markup, content: &Markup) -
                 footer { "gpufleet " (env!("CARGO_PKG_VERSION")) span #status .unseen role="status" {} }
             }
         }
+    };
+    printable_page(page)
+}
+
+/// Users' text is inside many messages, so the finished page is the one place that sees it all. The value of a form's
+/// field stays exact: it is sent back, and has a box of its own.
+fn printable_page(page: Markup) -> Markup {
+    // maud escapes every quotation mark of a text, so this is always an attribute.
+    const VALUE: &str = " value=\"";
+    let lines = |text: &str| text.split('\n').map(printable).join("\n");
+    let mut pieces = page.0.split(VALUE);
+    let mut shown = lines(pieces.next().unwrap_or_default());
+    for (value, rest) in pieces.filter_map(|piece| piece.split_once('"')) {
+        shown.extend([VALUE, value, "\"", &lines(rest)]);
     }
+    PreEscaped(shown)
 }

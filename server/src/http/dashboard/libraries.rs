@@ -24,7 +24,7 @@ pub(super) fn section(visit: &Visit, libraries: &Libraries) -> Markup {
             div.fields {
                 (controls::choice(params, "environment", "Environment", "all", environments))
                 @if is_cut_short {
-                    p.aside { "These are the first " (MOST_ENVIRONMENTS) ". The address takes any other as environment=NAME." }
+                    p.aside { "These are the first " (MOST_ENVIRONMENTS) ". For another one, add environment=NAME to the address." }
                 }
                 noscript { button form="controls" { "Apply" } }
             }
@@ -32,13 +32,13 @@ pub(super) fn section(visit: &Visit, libraries: &Libraries) -> Markup {
         @if libraries.floors.is_empty() {
             p.card.quiet {
                 @if is_narrowed { "No node has a library in this environment." }
-                @else { "No library has been reported. It takes an agent on the node to find them." }
+                @else { "No library has been reported. Only an agent on the node can find them." }
             }
         } @else {
             div.card.flush {
                 (parts::table(
                     "Library floors",
-                    &["Library", "Build against", "Newest", "Held there by", "Safe for"],
+                    &["Library", "Build against", "Newest", "Oldest on", "Safe for"],
                     &html! { @for floor in &libraries.floors { (row(visit, floor, libraries)) } },
                 ))
             }
@@ -48,26 +48,15 @@ pub(super) fn section(visit: &Visit, libraries: &Libraries) -> Markup {
             p.aside { span { "Ignored by label: " (parts::node_set(links, &libraries.ignored)) } }
         }
     };
-    let lead = "The oldest version that is installed is the newest that is safe to build against.";
+    let lead = "Build against the oldest installed version. Code that is built against a newer one may fail on some nodes.";
     parts::section("libraries", "Library floors", lead, &content)
 }
 
-/// No selector tells nodes apart by their libraries, but a search does.
-fn holders(visit: &Visit, floor: &Floor) -> Markup {
-    let links = &visit.links;
-    html! {
-        @match (&floor.floor, floor.nodes.count) {
-            (None, _) => {}
-            (_, 1) => (parts::node_set(links, &floor.nodes)),
-            (Some(version), _) => {
-                (parts::node_count(links, &floor.nodes))
-                @if links.nodes(&floor.nodes).is_none() {
-                    @let minor = version.to_string().split('.').take(2).join(".");
-                    @let search = visit.nodes_where("search", format!("{}={minor}", floor.name));
-                    " " a.gap href=(search) { "all with " (minor) }
-                }
-            }
-        }
+fn holders(links: &Links, floor: &Floor) -> Markup {
+    match floor.nodes.count {
+        0 => Markup::default(),
+        1 => parts::node_set(links, &floor.nodes),
+        _ => parts::node_count(links, &floor.nodes),
     }
 }
 
@@ -82,7 +71,7 @@ fn row(visit: &Visit, floor: &Floor, libraries: &Libraries) -> Markup {
             th scope="row" { (floor.name) " " (or_unknown(floor.major)) }
             td title=(floor.paths.join("\n")) { b { (or_unknown(floor.floor.as_ref())) } }
             td { (or_unknown(floor.newest.as_ref())) }
-            td.whole { (holders(visit, floor)) }
+            td.whole { (holders(&visit.links, floor)) }
             td {
                 @if floor.complete {
                     span.badge.good {
@@ -104,11 +93,11 @@ fn safe_cuda(links: &Links, safe: &SafeCuda) -> Markup {
         @if let Some(version) = safe.version {
             p.aside {
                 span {
-                    "The lowest CUDA of any driver or runtime is " b { (version) }
+                    "The lowest CUDA version of any driver or runtime is " b { (version) }
                     ", on " (parts::node_set(links, &safe.nodes))
                 }
                 @if safe.unknown.count > 0 {
-                    " " span { "It may be lower on " (parts::node_count(links, &safe.unknown)) ", where one of the two is unknown." }
+                    " " span { "It may be lower on " (parts::node_count(links, &safe.unknown)) ", where the driver or the runtime is unknown." }
                 }
             }
         }

@@ -6,6 +6,7 @@ mod assets;
 mod builds;
 mod causes;
 mod controls;
+mod count;
 mod error_page;
 mod frame;
 mod impact;
@@ -21,6 +22,8 @@ mod parts;
 mod problems;
 mod recent_overviews;
 mod sign_in;
+mod value;
+mod verdict;
 mod visit;
 mod welcome;
 mod what_if;
@@ -54,6 +57,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/ui/", get(to_overview))
         .route("/ui/artifacts", get(artifact_list::show).post(sign_in::begin))
         .route("/ui/artifacts/{name}", get(artifact::show).post(sign_in::begin))
+        .route("/ui/count", get(count::show).post(sign_in::begin))
         .route("/ui/nodes", get(node_list::show).post(sign_in::begin))
         .route("/ui/nodes/{id}", get(node::show).post(sign_in::begin))
         .route("/ui/sign-out", post(sign_in::end))

@@ -197,7 +197,7 @@ fn environments(report: &Report) -> Markup {
     let environments = files_by_environment(report);
     html! {
         @if report.libraries.is_none() {
-            p.card.quiet { "Its libraries are unknown: no report has listed them." }
+            p.card.quiet { "Its libraries are unknown, because no report has listed them." }
         } @else if environments.is_empty() {
             p.card.quiet { "The agent found no GPU library or compiler." }
         }
@@ -265,7 +265,7 @@ fn changes(Visit { links, params, .. }: &Visit, id: &NodeId, history: &NodeHisto
         }
     };
     html! {
-        @if history.items.is_empty() { p.card.quiet { "No change is on record." } }
+        @if history.items.is_empty() { p.card.quiet { "No change is recorded." } }
         @else { div.card.flush { (parts::table("History", &["When", "What", "Change"], &rows)) } }
         p.pager {
             @if !params.get("cursor").is_empty() { a.button href=(page("")) { "Newest" } }

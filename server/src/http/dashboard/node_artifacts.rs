@@ -37,9 +37,9 @@ pub(super) fn section(links: &Links, reading: &Reading, node: &NodeId) -> Markup
                 }
             }
             p.muted {
-                "It can run " (counted(by_outcome.get(&Outcome::Runs).map_or(0, Vec::len), "artifact")) " of the "
-                (by_outcome.values().map(Vec::len).sum::<usize>()) " that are checked on it."
-                @if !not_current.is_empty() { " The verdict is not current for " (counted(not_current.len(), "other")) "." }
+                "It can run " (by_outcome.get(&Outcome::Runs).map_or(0, Vec::len)) " of the "
+                (counted(by_outcome.values().map(Vec::len).sum::<usize>(), "artifact")) " checked on it."
+                @if !not_current.is_empty() { " The verdict is not current for " (counted(not_current.len(), "other artifact")) "." }
             }
         }
     };

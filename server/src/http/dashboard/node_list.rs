@@ -8,12 +8,12 @@ use axum::http::StatusCode;
 use gpufleet_compat::{Fleet, Found, NodeFilter, NodeId, ProblemGroup, Timestamp};
 use maud::{Markup, html};
 
-use super::controls;
 use super::frame::{self, PageKind};
 use super::node_parts::{driver, gpus, labels, standing};
 use super::page_query::PageQuery;
 use super::parts::{self, counted, number};
 use super::visit::{Links, Visit};
+use super::{controls, what_if};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::paging::page_size;
@@ -25,7 +25,7 @@ const PAGE_SIZE: usize = 50;
 const MAX_WORDS: usize = 8;
 const LABELS_SHOWN: usize = 4;
 
-fn filter(params: &PageQuery) -> ApiResult<NodeFilter> {
+pub(super) fn filter(params: &PageQuery) -> ApiResult<NodeFilter> {
     if params.get("search").split_whitespace().count() > MAX_WORDS {
         return Err(ApiError::invalid_query(format!("A search can have up to {MAX_WORDS} words")));
     }
@@ -41,11 +41,14 @@ pub(super) async fn show(State(app): State<Arc<App>>, visit: Visit) -> ApiResult
         Ok(filter) => {
             app.snapshot.show_heartbeats_for(filter.silent_for).await;
             let words = params.get("search").to_owned();
-            let mut listing = app
-                .with_fleet(Lane::Pages, move |fleet, now| NodeListing::new(&fleet, &filter, &words, now))
-                .await?;
+            let in_reports = app.read(|store| store.search_reports(&words)).await?;
+            let search = move |fleet: Arc<Fleet>, now| {
+                NodeListing::of(&fleet, fleet.search_with(&filter, &words, &in_reports, now), now)
+            };
+            let mut listing = app.with_fleet(Lane::Pages, search).await?;
             let table = listing.table(&app, links).await?;
-            let list = html! { (table) (pager(links, params, &listing.found)) };
+            let list =
+                html! { (table) (listing.pager(|cursor| links.node_list(&params.with("cursor", cursor)))) };
             (StatusCode::OK, counted(listing.found.count, "node"), list)
         }
         Err(error) => {
@@ -67,10 +70,7 @@ pub(super) async fn show(State(app): State<Arc<App>>, visit: Visit) -> ApiResult
                 (controls::text(params, "selector", "Selector", "driver.cuda<13"))
                 (controls::text(params, "silent_for", "Silent for", "15m"))
                 input type="hidden" name="limit" value=(params.get("limit"));
-                div.actions {
-                    button #apply .primary { "Search" }
-                    a #reset .button data-live href=(links.node_list(&PageQuery::default())) { "Reset" }
-                }
+                (controls::actions("Search", &links.node_list(&PageQuery::default())))
             }
         }
         (list)
@@ -79,7 +79,7 @@ pub(super) async fn show(State(app): State<Arc<App>>, visit: Visit) -> ApiResult
 }
 
 fn search_field(params: &PageQuery) -> Markup {
-    controls::text(params, "search", "Search", "Name, GPU, label, code or cudnn=9.1")
+    controls::text(params, "search", "Search", "Name, GPU, UUID, label, code or cudnn=9.1")
 }
 
 /// One page of nodes, as far as the fleet in memory knows them.
@@ -90,8 +90,7 @@ pub(super) struct NodeListing {
 }
 
 impl NodeListing {
-    pub(super) fn new(fleet: &Fleet, filter: &NodeFilter, words: &str, now: Timestamp) -> Self {
-        let found = fleet.search(filter, words, now);
+    pub(super) fn of(fleet: &Fleet, found: Found, now: Timestamp) -> Self {
         let problems = found.ids.iter().map(|id| (id.clone(), fleet.problems_of_node(id, now))).collect();
         Self { found, problems, now }
     }
@@ -116,7 +115,7 @@ impl NodeListing {
     }
 
     /// A page of large nodes ends early.
-    async fn table(&mut self, app: &App, links: &Links) -> ApiResult<Markup> {
+    pub(super) async fn table(&mut self, app: &App, links: &Links) -> ApiResult<Markup> {
         let NodesRead { nodes, cut_after } = app.nodes(&self.found.ids, NodePart::WithoutLibraries).await?;
         self.found.ids.retain(|id| cut_after.as_ref().is_none_or(|last| id <= last));
         let rows = html! {
@@ -130,30 +129,34 @@ impl NodeListing {
                     td { (labels(links, node, LABELS_SHOWN)) }
                 }
             }
+            @if self.found.ids.iter().any(|id| id.as_str() == what_if::NEW_NODE) {
+                tr { th scope="row" { (what_if::NEW_NODE) } td.muted colspan="5" { "The node that you added" } }
+            }
         };
         let headings = ["Node", "GPUs", "Capability", "Driver", "State", "Labels"];
         Ok(html! {
-            @match (nodes.len(), self.found.count) {
+            @match (self.found.ids.len(), self.found.count) {
                 (0, 0) => p.card.quiet { "No node matches." },
-                (0, _) => p.card.quiet { "This is past the last page." },
+                (0, _) => p.card.quiet { "There are no more nodes." },
                 _ => div.card.flush.node-list { (parts::table("Nodes", &headings, &rows)) },
             }
         })
     }
-}
 
-fn pager(links: &Links, params: &PageQuery, found: &Found) -> Markup {
-    let last = found.skipped + found.ids.len();
-    let page =
-        |cursor: Option<&NodeId>| links.node_list(&params.with("cursor", cursor.map_or("", NodeId::as_str)));
-    html! {
-        @if found.count > found.ids.len() {
-            nav.pager aria-label="Pages of nodes" {
-                @if !found.ids.is_empty() {
-                    span { (number(found.skipped + 1)) " to " (number(last)) " of " (number(found.count)) }
+    /// `page` gives the address for a cursor, which is empty for the first page.
+    pub(super) fn pager(&self, page: impl Fn(&str) -> String) -> Markup {
+        let found = &self.found;
+        let last = found.skipped + found.ids.len();
+        let page = |cursor: Option<&NodeId>| page(cursor.map_or("", NodeId::as_str));
+        html! {
+            @if found.count > found.ids.len() {
+                nav.pager aria-label="Pages of nodes" {
+                    @if !found.ids.is_empty() {
+                        span { (number(found.skipped + 1)) " to " (number(last)) " of " (number(found.count)) }
+                    }
+                    @if found.skipped > 0 { a.button rel="prev" href=(page(found.previous.as_ref())) { "Previous" } }
+                    @if last < found.count { a.button rel="next" href=(page(found.ids.last())) { "Next" } }
                 }
-                @if found.skipped > 0 { a.button rel="prev" href=(page(found.previous.as_ref())) { "Previous" } }
-                @if last < found.count { a.button rel="next" href=(page(found.ids.last())) { "Next" } }
             }
         }
     }

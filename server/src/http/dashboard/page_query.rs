@@ -9,6 +9,10 @@ use serde::de::DeserializeOwned;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::Params;
 
+/// The parameters that make a page one of an imagined fleet.
+pub(super) const WHAT_IF: [&str; 7] =
+    ["assume_driver", "assume_on", "add_gpu", "add_driver", "add_arch", "add_labels", "drop"];
+
 /// The parameters that have a value. A form also sends those that were left empty.
 #[derive(Clone, Default)]
 pub(super) struct PageQuery(BTreeMap<String, String>);

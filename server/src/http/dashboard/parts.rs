@@ -66,12 +66,12 @@ pub(super) fn server() -> Markup {
     html! { span data-server { "$GPUFLEET_SERVER" } }
 }
 
-/// `text`, as a link to these nodes where there can be one.
+/// `text`, as a link to exactly these nodes. `/ui/count` must be able to find the set: see `Overview::node_sets`.
 pub(super) fn to_nodes(links: &Links, nodes: &NodeSet, text: &str) -> Markup {
     html! {
         @match links.nodes(nodes) {
             Some(address) => a.count href=(address) { (text) },
-            None => span.count title={ (nodes.sample.iter().join(", ")) ", …" } { (text) },
+            None => span.count { (text) },
         }
     }
 }
@@ -88,9 +88,20 @@ pub(super) fn node_set(links: &Links, nodes: &NodeSet) -> Markup {
             @if nodes.count > 1 { (node_count(links, nodes)) }
             @for id in shown.clone() {
                 " "
-                @if links.is_imagined { span.id { (id) } } @else { a.id href=(links.node(id)) { (id) } }
+                @if links.is_imagined() { span.id { (id) } } @else { a.id href=(links.node(id)) { (id) } }
             }
             @if nodes.count > shown.count() as u64 { " " span.muted { "…" } }
+        }
+    }
+}
+
+/// For a history, which keeps only the count and the first ids. Their pages open also once they are retired.
+pub(super) fn past_nodes(links: &Links, nodes: &NodeSet) -> Markup {
+    html! {
+        span.nodes {
+            @for id in &nodes.sample { a.id href=(links.node(id)) { (id) } " " }
+            @let not_kept = nodes.count.saturating_sub(nodes.sample.len() as u64);
+            @if not_kept > 0 { span.muted { "and " (number(not_kept)) " more" } }
         }
     }
 }

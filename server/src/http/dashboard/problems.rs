@@ -28,7 +28,7 @@ pub(super) fn section(visit: &Visit, Problems { problems, unreported, .. }: &Pro
         @if unreported.count > 0 {
             p.aside {
                 span {
-                    "Library hazards are unknown where no agent has reported libraries: "
+                    "No agent has reported the libraries of these nodes, so their hazards are unknown: "
                     (parts::node_set(&visit.links, unreported))
                 }
             }
@@ -46,7 +46,7 @@ pub(super) fn list(problems: &[ProblemGroup], visit: Option<&Visit>) -> Markup {
                     (badge(problem.severity, problem.severity.to_string()))
                     div {
                         p { (parts::sentence(&problem.message)) " " code.tag { (problem.code) } }
-                        @if let Some(visit) = visit { (nodes(visit, problem)) }
+                        @if let Some(visit) = visit { p { (parts::node_set(&visit.links, &problem.nodes)) } }
                         (parts::fix(problem.fix.as_deref()))
                         (places("In", &problem.environments))
                         (places("Files", &problem.paths))
@@ -61,18 +61,6 @@ fn places(label: &str, places: &[String]) -> Markup {
     html! {
         @if !places.is_empty() {
             p.places { (label) ":" @for place in places { " " code { (place) } } }
-        }
-    }
-}
-
-/// No selector tells nodes apart by their libraries, problems or silence, but a search does.
-fn nodes(visit: &Visit, problem: &ProblemGroup) -> Markup {
-    let links = &visit.links;
-    let search = visit.nodes_where("search", &problem.code);
-    html! {
-        p.nodes {
-            (parts::node_set(links, &problem.nodes))
-            @if links.nodes(&problem.nodes).is_none() { " " a href=(search) { "All with this code" } }
         }
     }
 }

@@ -10,7 +10,6 @@ use maud::{Markup, html};
 
 use super::visit::Links;
 use super::{frame, parts};
-use crate::http::access::Sessions;
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::extract::{BODY_TIMEOUT, too_slow};
@@ -57,7 +56,8 @@ pub(super) async fn begin(
     Ok(([(header::SET_COOKIE, cookie)], redirect))
 }
 
-pub(super) async fn end(uri: Uri) -> impl IntoResponse {
+pub(super) async fn end(State(app): State<Arc<App>>, uri: Uri) -> ApiResult<impl IntoResponse> {
+    app.snapshot.ensure_loaded()?;
     let redirect = Redirect::to(Links::from(&uri).root());
-    ([(header::SET_COOKIE, Sessions::end())], redirect)
+    Ok(([(header::SET_COOKIE, app.authenticator.sessions.end())], redirect))
 }

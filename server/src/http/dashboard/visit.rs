@@ -7,7 +7,7 @@ use axum::http::Uri;
 use axum::http::request::Parts;
 use gpufleet_compat::{ArtifactName, Finding, NodeId, NodeSet};
 
-use super::page_query::PageQuery;
+use super::page_query::{PageQuery, WHAT_IF};
 use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
 
@@ -24,11 +24,6 @@ impl Visit {
     /// The parameters that go along to other pages.
     pub(super) fn scope(&self) -> PageQuery {
         self.params.only(&["selector"])
-    }
-
-    pub(super) fn of_imagined_fleet(mut self) -> Self {
-        self.links.is_imagined = true;
-        self
     }
 
     /// The list of nodes, within this page's selector and narrowed by one more parameter.
@@ -56,8 +51,8 @@ impl FromRequestParts<Arc<App>> for Visit {
 #[derive(Clone)]
 pub(super) struct Links {
     root: String,
-    /// The lists of nodes show the real fleet, so the page's counts do not lead there.
-    pub(super) is_imagined: bool,
+    /// The parameters with which `/ui/count` gets the answer that the page's counts are from.
+    question: PageQuery,
 }
 
 impl From<&Uri> for Links {
@@ -66,11 +61,20 @@ impl From<&Uri> for Links {
             0 | 1 => "./".to_owned(),
             slashes => "../".repeat(slashes - 1),
         };
-        Self { root, is_imagined: false }
+        Self { root, question: PageQuery::default() }
     }
 }
 
 impl Links {
+    pub(super) fn for_counts_of(&self, question: PageQuery) -> Self {
+        Self { root: self.root.clone(), question }
+    }
+
+    /// Selectors and nodes' own pages are about the real fleet, so they cannot show such counts.
+    pub(super) fn is_imagined(&self) -> bool {
+        !self.question.only(&WHAT_IF).is_empty()
+    }
+
     pub(super) fn root(&self) -> &str {
         &self.root
     }
@@ -103,12 +107,18 @@ impl Links {
         format!("{}ui/artifacts/{name}{params}", self.root)
     }
 
-    /// `None` where no selector lists exactly these nodes.
+    pub(super) fn count(&self, params: &PageQuery) -> String {
+        format!("{}ui/count{params}", self.root)
+    }
+
+    /// The page that shows exactly these nodes. `None` for an empty set, and for one that was read from a history.
     pub(super) fn nodes(&self, nodes: &NodeSet) -> Option<String> {
-        match &nodes.sample[..] {
-            _ if self.is_imagined => None,
-            [id] => Some(self.node(id)),
-            _ => nodes.selector.as_ref().map(|selector| self.selected(selector)),
+        let is_real = !self.is_imagined();
+        match (&nodes.sample[..], &nodes.selector) {
+            ([], _) => None,
+            ([id], _) if is_real => Some(self.node(id)),
+            (_, Some(selector)) if is_real => Some(self.selected(selector)),
+            _ => Some(self.count(&self.question.with("key", nodes.key()?))),
         }
     }
 }

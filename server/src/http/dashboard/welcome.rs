@@ -22,7 +22,7 @@ pub(super) fn steps(Visit { has_tokens, links, .. }: &Visit) -> Markup {
                     p { "It reports the driver, GPUs and libraries, and needs no root and no toolkit." }
                     (copyable("the agent command", &html! { "gpufleet-agent run" (to_server) }))
                     p.muted {
-                        "Without tokens this server takes reports from its own machine only. For other hosts, start it with "
+                        "Without tokens, this server accepts reports only from its own machine. For other hosts, start it with "
                         code { "GPUFLEET_ADMIN_TOKEN" } " and " code { "--listen" } "."
                     }
                 }
@@ -38,6 +38,6 @@ pub(super) fn steps(Visit { has_tokens, links, .. }: &Visit) -> Markup {
                 (copyable("the file command", &html! { "gpufleet import nodes.csv" (to_server) }))
             }
         }
-        p.pager { a.button href=(links.root()) { "Look again" } }
+        p.pager { a.button href=(links.root()) { "Reload" } }
     }
 }

@@ -1,20 +1,21 @@
 //! The part of a form that imagines another fleet, and the change that it stands for.
 
+use std::sync::Arc;
+
+use gpufleet_compat::internal::FleetView;
 use gpufleet_compat::{
-    AssumedDriver, Device, Driver, DriverVersion, GpuModel, Host, HostArch, Labels, Node, Report, Selector,
-    Text, WhatIf,
+    AssumedDriver, Device, Driver, DriverVersion, Fleet, GpuModel, Host, HostArch, Labels, Node, Report,
+    Selector, Text, Timestamp, WhatIf,
 };
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::controls;
-use super::page_query::PageQuery;
+use super::page_query::{PageQuery, WHAT_IF};
 use crate::http::error::{ApiError, ApiResult};
 
-pub(super) const PARAMETERS: [&str; 7] =
-    ["assume_driver", "assume_on", "add_gpu", "add_driver", "add_arch", "add_labels", "drop"];
 /// No host has a name with a colon.
-const NEW_NODE: &str = "what-if:new";
+pub(super) const NEW_NODE: &str = "what-if:new";
 
 #[derive(Deserialize)]
 struct WhatIfFields {
@@ -29,7 +30,7 @@ struct WhatIfFields {
 
 /// `None` if the page is about the real fleet.
 pub(super) fn read(params: &PageQuery) -> ApiResult<Option<WhatIf>> {
-    let given = params.only(&PARAMETERS);
+    let given = params.only(&WHAT_IF);
     if given.is_empty() {
         return Ok(None);
     }
@@ -48,10 +49,19 @@ pub(super) fn read(params: &PageQuery) -> ApiResult<Option<WhatIf>> {
         assumed.selector = fields.assume_on;
         change.assume.push(assumed);
     } else if fields.assume_on.is_some() {
-        return Err(ApiError::invalid_query("Give the driver to upgrade to, or clear its nodes"));
+        return Err(ApiError::invalid_query(
+            "Give the driver to upgrade to, or clear \"Only on these nodes\"",
+        ));
     }
     change.drop = fields.drop;
     Ok(Some(change))
+}
+
+/// The fleet that a page is about.
+pub(super) fn view(fleet: Arc<Fleet>, now: Timestamp, change: Option<&WhatIf>) -> ApiResult<FleetView> {
+    let real = FleetView::new(fleet, now);
+    let Some(change) = change else { return Ok(real) };
+    Ok(real.imagine(change)?)
 }
 
 fn new_node(gpu: &Text, fields: &WhatIfFields) -> ApiResult<Node> {
@@ -60,8 +70,9 @@ fn new_node(gpu: &Text, fields: &WhatIfFields) -> ApiResult<Node> {
         device.name = Some(gpu.clone());
         device.capability = Some(model.capability.clone());
     } else {
-        let unknown =
-            format!("The tables have no one GPU named {gpu}; give its compute capability, such as 10.0");
+        let unknown = format!(
+            "The name {gpu} matches no GPU in the tables, or several; give its compute capability, such as 10.0"
+        );
         device.capability = Some(gpu.as_str().parse().map_err(|_| ApiError::invalid_query(unknown))?);
     }
     let (mut driver, mut host, mut report) = (Driver::default(), Host::default(), Report::default());
@@ -79,7 +90,7 @@ fn new_node(gpu: &Text, fields: &WhatIfFields) -> ApiResult<Node> {
 pub(super) fn fields(params: &PageQuery) -> Markup {
     let text = |name, label, example| controls::text(params, name, label, example);
     html! {
-        details #what-if open[!params.only(&PARAMETERS).is_empty()] {
+        details #what-if open[!params.only(&WHAT_IF).is_empty()] {
             summary { "What if…" }
             div.fields {
                 (text("assume_driver", "Upgrade drivers to", "580.65.06"))
@@ -92,7 +103,7 @@ pub(super) fn fields(params: &PageQuery) -> Markup {
                 (text("add_labels", "With labels", "pool=train"))
             }
             div.fields { (text("drop", "Retire these nodes", "pool=old")) }
-            p.muted { "Nothing is stored. A driver that is assumed on all nodes also holds for the added one." }
+            p.muted { "Nothing is stored. If you upgrade the drivers of all nodes, the added node gets that driver too." }
         }
     }
 }
@@ -101,7 +112,7 @@ pub(super) fn fields(params: &PageQuery) -> Markup {
 pub(super) fn banner(real: &str) -> Markup {
     html! {
         p #imagined .note.warn role="status" {
-            "This is an imagined fleet, so its counts lead to no list of nodes. " a href=(real) { "Back to the real one" }
+            "This fleet is imagined. Nothing is stored. " a href=(real) { "Back to the real one" }
         }
     }
 }

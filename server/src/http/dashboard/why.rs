@@ -16,9 +16,9 @@ const COLUMNS: RangeInclusive<usize> = 12..=20;
 
 const FITS: [(Fit, &str, &str); 4] = [
     (Fit::Full, "full", "Can use it"),
-    (Fit::CubinsOnly, "cubins", "Cubins only, on the drivers that are older"),
+    (Fit::CubinsOnly, "cubins", "Older drivers load only its cubins"),
     (Fit::DriverUnknown, "unknown", "The driver is unknown"),
-    (Fit::Fallback, "fallback", "Only a lower minor's cubin, or JIT"),
+    (Fit::Fallback, "fallback", "Only a cubin for an older GPU, or JIT"),
 ];
 
 /// The bars of one build, or of none, over the part of the toolkits that is shown.
@@ -45,12 +45,12 @@ pub(super) fn section(visit: &Visit, plan: &Plan, chart: &Chart, given: Option<T
                 }
                 li { i.shared {} "Shared" }
                 li { i.chosen {} "Chosen" }
-                @if pictures.iter().any(Picture::shows_a_stop) { li { i.stop {} "Bounds the range" } }
+                @if pictures.iter().any(Picture::shows_a_stop) { li { i.stop {} "Limits the range" } }
             }
         }
         @for picture in &pictures { (picture.draw()) }
     };
-    let lead = "Each bar is a group of nodes, across the CUDA toolkits that it can use. A build needs one that all its groups share.";
+    let lead = "Each bar shows the CUDA toolkits that one group of nodes can use. A build needs a toolkit that all its groups can use.";
     parts::section("why", "Why this toolkit", lead, &content)
 }
 
@@ -213,7 +213,7 @@ impl<'a> Picture<'a> {
                 @for (end, stop) in [("lower", lower), ("upper", upper)] {
                     @if stop == Some(toolkit) {
                         a.stop.(end) tabindex="-1" href=[self.visit.links.nodes(&bar.nodes)]
-                            title={ "These nodes end the range at " (toolkit) } {}
+                            title={ "These nodes limit the range to " (toolkit) } {}
                     }
                 }
             }

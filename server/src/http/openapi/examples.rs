@@ -15,7 +15,7 @@ use crate::http::routes::health;
 type ExampleBody = (&'static str, Value);
 
 pub(super) struct Examples {
-    /// The first of a schema is the example of its routes; later ones fill the fields that it lacks.
+    /// The first of a schema is the example of its routes, unless `requests` has one; later ones fill the fields that it lacks.
     pub(super) bodies: Vec<ExampleBody>,
     /// Of a text format.
     pub(super) text: Value,
@@ -57,7 +57,7 @@ impl Examples {
 }
 
 #[expect(clippy::expect_used, reason = "the examples are compiled in, and a test builds the document")]
-fn read<T: DeserializeOwned>(value: &Value) -> T {
+pub(super) fn read<T: DeserializeOwned>(value: &Value) -> T {
     from_json(value.to_string().as_bytes()).expect("an example is not valid")
 }
 

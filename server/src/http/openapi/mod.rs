@@ -5,6 +5,7 @@ mod fields;
 mod json;
 mod operations;
 mod problems;
+mod requests;
 
 use gpufleet_api::ProblemDocument;
 use gpufleet_compat::{
@@ -23,9 +24,14 @@ use super::routes;
     info(
         title = "gpufleet",
         description = "Which CUDA targets and PTX should I build for this cluster? Start at `GET /fleet/targets`.\n\n\
-            Every error is a problem document (RFC 9457) with a stable `code`. An unknown query parameter is an \
-            error; an unknown field in a report is ignored. Codes are open sets: expect new ones.",
+            Every error is a problem document (RFC 9457) with a stable `code`. Later releases may add codes. An unknown \
+            query parameter is an error. An unknown field in a report is ignored.\n\n\
+            The examples are safe to try on a real server. They write only a node, an artifact and a read token that \
+            are named `gpufleet-docs:example`. That node has no GPU, so no plan changes. In each group, try `PUT` \
+            first: it makes what the other examples use. `DELETE` removes it again.",
     ),
+    // Relative to the document, so that it is right under a proxy's path too.
+    servers((url = ".", description = "This server")),
     tags(
         (name = "fleet", description = "What to build."),
         (name = "artifacts", description = "What was shipped, and where it runs."),
@@ -54,6 +60,7 @@ pub(crate) fn document() -> String {
     }});
 
     let examples = Examples::compute();
+    let schemas = document["components"]["schemas"].clone();
     for (path, methods) in members(&mut document["paths"]) {
         for (method, operation) in members(methods) {
             let method = method.to_uppercase().parse().unwrap_or_default();
@@ -66,6 +73,7 @@ pub(crate) fn document() -> String {
             operations::add_idempotency_key(operation);
             operations::add_input_errors(operation);
             operations::add_examples(operation, &examples);
+            operations::add_request_example(operation, path, &schemas);
         }
     }
     fields::complete(&mut document["components"]["schemas"], &examples.bodies);

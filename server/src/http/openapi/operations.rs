@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::examples::Examples;
 use super::json::{items, members, referenced, remove};
-use super::problems;
+use super::{problems, requests};
 use crate::http::access::Permission;
 use crate::http::error::PROBLEM_JSON;
 
@@ -26,11 +26,12 @@ pub(super) fn add_cache_headers(operation: &mut Value, method: &Method) {
     let header = |description| json!({"description": description, "schema": {"type": "string"}});
     let headers = &mut operation["responses"]["200"]["headers"];
     headers["Gpufleet-Stale"] =
-        header("Only while Postgres is unreachable: the age of the answer, in seconds.");
+        header("The age of the answer, in seconds. It is sent only while Postgres is unreachable.");
     if method == Method::GET {
-        headers["ETag"] = header("Send it as `If-None-Match`, and get 304 while the answer is the same.");
+        headers["ETag"] =
+            header("Send it back as `If-None-Match`. The status is then 304 if the answer has not changed.");
         operation["responses"]["304"] =
-            json!({"description": "The answer is still that of `If-None-Match`."});
+            json!({"description": "The answer has not changed since the `ETag` in `If-None-Match`."});
     }
 }
 
@@ -52,7 +53,7 @@ pub(super) fn add_idempotency_key(operation: &mut Value) {
     }
     let key = json!({
         "name": "Idempotency-Key", "in": "header", "required": false,
-        "description": "A random text. For an hour, the same request with the same key gets the first answer and changes nothing.",
+        "description": "A random text. If you send the same request with the same key within an hour, you get the first answer again, and nothing changes.",
         "schema": {"type": "string", "pattern": "^[!-~]{16,255}$"},
         "example": "0b8e6c1e-5d0a-4f0e-9a55-3c1f6f1d2b7a",
     });
@@ -103,6 +104,20 @@ pub(super) fn add_examples(operation: &mut Value, examples: &Examples) {
         if let Some(example) = remove(parameter, "example") {
             parameter["schema"]["examples"] = json!([example]);
         }
+    }
+}
+
+/// Fills in all that "Try it out" needs. `route` is a template.
+pub(super) fn add_request_example(operation: &mut Value, route: &str, schemas: &Value) {
+    if let Some(body) = requests::body(operation["operationId"].as_str().unwrap_or_default()) {
+        operation["requestBody"]["content"]["application/json"]["example"] = body;
+    }
+    // Swagger UI fills a field only with the parameter's own example.
+    for parameter in items(operation, "parameters").iter_mut().filter(|parameter| parameter["in"] == "path") {
+        let own = &parameter["schema"];
+        let shared = referenced(own).map(|name| &schemas[name]);
+        let of_schema = [own].into_iter().chain(shared).find_map(|schema| schema["examples"].get(0)).cloned();
+        parameter["example"] = json!(requests::path_parameter(route).or(of_schema));
     }
 }
 

@@ -24,11 +24,9 @@ pub(super) fn example(
             let error = ApiError::invalid_query(format!("Query parameter toolkit: {error}"));
             ("The path or query is invalid, or the body is not JSON.", error)
         }
-        (401, _) => {
-            ("The server has tokens, and the request bears none that works.", ApiError::unauthorized())
-        }
+        (401, _) => ("The server has tokens, and the request has no valid one.", ApiError::unauthorized()),
         (403, _) => (
-            "The token does not allow it; or there are none, and the request is not local.",
+            "The token does not allow it. Or the server has no tokens, and the request is not local.",
             Permission::Admin.denied(),
         ),
         (404, "revoke_token") => ("There is no such token.", tokens::no_such_token(7)),
@@ -43,9 +41,11 @@ pub(super) fn example(
         (409, "send_heartbeat") => ("", nodes::report_wanted(id)),
         (409, "report_node") => ("", StoreError::ReportOutdated(id.clone()).into()),
         (409, "create_token" | "enrol_node") => {
-            ("The server has no tokens, or the `Idempotency-Key` is used up.", tokens::tokens_off())
+            ("The server has no tokens, or the `Idempotency-Key` was already used.", tokens::tokens_off())
         }
-        (409, "add_artifact") => ("The server keeps no more artifacts.", too_many_artifacts().into()),
+        (409, "add_artifact") => {
+            ("The server already has the most artifacts that it allows.", too_many_artifacts().into())
+        }
         (409, "label_node") => ("", nodes::label_is_reported("pool")),
         (409, "prune_nodes") => ("", import::nothing_listed()),
         (409, _) => ("The value would leave some node without code.", examples.refusal.clone()?.into()),
@@ -55,7 +55,7 @@ pub(super) fn example(
             let error = from_json::<Report>(br#"{"devices": [{"capability": "hopper"}]}"#).err()?;
             ("A field has the wrong type or an impossible value. Nothing was stored.", error.into())
         }
-        (500, _) => ("A fault that no retry will cure.", ApiError::database_fault()),
+        (500, _) => ("A fault of the server. Trying again will not help.", ApiError::database_fault()),
         (503, _) => (
             "Postgres does not answer, the fleet is not loaded yet, or the server is busy.",
             ApiError::database_unavailable(),

@@ -55,8 +55,8 @@ struct ShowQuery {
 
 /// List artifacts
 ///
-/// By name, each with its verdict and without its check. It waits up to five seconds for verdicts that are being made.
-/// One that is still not current has `is_current` false, and then `ok` is false too.
+/// Sorted by name. Each has its verdict, but not its check. The server waits up to five seconds for verdicts that are
+/// not ready. If a verdict is still not ready, `is_current` and `ok` are false.
 #[utoipa::path(get, path = "/artifacts", tag = "artifacts", params(ListQuery),
     responses((status = OK, description = "A page.", body = ArtifactPage)))]
 async fn list_artifacts(
@@ -85,7 +85,7 @@ async fn list_artifacts(
 /// Add or replace an artifact
 ///
 /// It takes the parameters and the body of `POST /fleet/check`, without `what_if`, and stores them. From then on the
-/// artifact is checked whenever the fleet changes. It is stored also if it fails, so look at `ok`. `by` and `allow_stale`
+/// artifact is checked whenever the fleet changes. It is stored even if it fails, so look at `ok`. `by` and `allow_stale`
 /// are not stored.
 #[utoipa::path(put, path = "/artifacts/{name}", tag = "artifacts",
     params(("name" = ArtifactName, Path, description = "The artifact."), CheckQuery),
@@ -146,7 +146,7 @@ fn judge_new(
 
 /// Show an artifact
 ///
-/// With its check on the fleet as it is now. The status is 200 also when that fails, so look at `ok`. While Postgres is
+/// The answer has its check on the fleet as it is now. The status is 200 even if the check fails, so look at `ok`. While Postgres is
 /// unreachable, `is_current` and `ok` are false.
 #[utoipa::path(get, path = "/artifacts/{name}", tag = "artifacts",
     params(("name" = ArtifactName, Path, description = "The artifact."), ShowQuery),
@@ -181,8 +181,8 @@ async fn remove_artifact(
 
 /// List an artifact's changes
 ///
-/// Newest first, also of a removed artifact: when it was added and replaced, and each change of the fleet that made it
-/// fail or pass again, with the nodes. They are kept for the server's `--history-retention`.
+/// The newest come first. The list says when the artifact was added or replaced. It also has each change of the fleet
+/// that made it fail or pass, with the nodes. A removed artifact keeps its list. Changes are kept for the server's `--history-retention`.
 #[utoipa::path(get, path = "/artifacts/{name}/history", tag = "artifacts",
     params(("name" = ArtifactName, Path, description = "The artifact."), HistoryQuery),
     responses((status = OK, description = "A page.", body = ArtifactHistory), (status = NOT_FOUND)))]

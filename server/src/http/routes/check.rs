@@ -20,10 +20,13 @@ pub(super) fn routes() -> Routes {
 
 /// Check that a build will load
 ///
-/// A verdict for each binary on each group of like nodes, with the cause and the fix of each failure. The body is
-/// what `gpufleet inspect --json` prints, or `targets` and `toolkit` for a build not yet made, with `policy` and
-/// `what_if` if wanted, and may have up to 16 MiB. The status is 200 also when the check fails, so look at `ok`. It is 503 when Postgres has been unreachable for
-/// too long, unless `allow_stale`.
+/// Gives a verdict for each binary on each group of like nodes, with the cause and the fix of each failure.
+///
+/// The body is what `gpufleet inspect --json` prints. For a build that is not made yet, send `targets` and `toolkit`
+/// instead. You can add `policy` and `what_if`. The body may have up to 16 MiB.
+///
+/// The status is 200 even if the check fails, so look at `ok`. It is 503 if Postgres has been unreachable for too long,
+/// unless you set `allow_stale`.
 #[utoipa::path(post, path = "/fleet/check", tag = "fleet", params(CheckQuery),
     request_body(content = CheckRequest, description = "What to check."),
     responses((status = OK, description = "The verdicts.", body = Check)))]

@@ -31,7 +31,7 @@ fn if_in_tables<T>(found: Option<T>, what: impl Display) -> ApiResult<Json<T>> {
 
 /// Describe a CUDA toolkit
 ///
-/// The targets that its ptxas builds, and the PTX ISAs that it reads. It writes the last of them.
+/// The targets that its ptxas builds, and the PTX ISAs that it reads. The toolkit writes the newest of these ISAs.
 #[utoipa::path(get, path = "/compat/cuda/{version}", tag = "compat",
     params(("version" = Toolkit, Path, description = "The toolkit.")),
     responses((status = OK, description = "What it supports.", body = Support), (status = NOT_FOUND)))]
@@ -51,7 +51,7 @@ async fn describe_llvm(Segment(llvm): Segment<Llvm>, _: NoParams) -> ApiResult<J
 
 /// Describe a PTX ISA
 ///
-/// The targets that it can name, and the ISAs up to it.
+/// The targets that this ISA can name, and the list of ISAs up to this one.
 #[utoipa::path(get, path = "/compat/ptx/{version}", tag = "compat",
     params(("version" = PtxIsa, Path, description = "The ISA.")),
     responses((status = OK, description = "What it supports.", body = Support), (status = NOT_FOUND)))]

@@ -55,8 +55,8 @@ async fn summarize_fleet(
 
 /// List library floors
 ///
-/// For each library and major, the newest version that is safe to build against, with the nodes behind it; and the
-/// safe CUDA version, with the CUPTI callbacks that it allows.
+/// For each major version of each library, gives the newest version that is safe to build against, and the nodes that
+/// limit it. It also gives the safe CUDA version, with the CUPTI callbacks that this allows.
 #[utoipa::path(get, path = "/fleet/libraries", tag = "fleet", params(LibraryQuery),
     responses((status = OK, description = "The floors.", body = Libraries)))]
 async fn list_library_floors(
@@ -68,8 +68,8 @@ async fn list_library_floors(
 
 /// List what needs attention
 ///
-/// Broken nodes, hazards of installed libraries and compilers, and measurements that contradict the tables:
-/// grouped, with paths and fixes.
+/// Broken nodes, hazards of installed libraries and compilers, and measurements that contradict the tables.
+/// Like problems are grouped, and each has its files and its fix.
 #[utoipa::path(get, path = "/fleet/problems", tag = "fleet", params(SummaryQuery),
     responses((status = OK, description = "The problems.", body = Problems)))]
 async fn list_problems(
@@ -81,8 +81,8 @@ async fn list_problems(
 
 /// Plan what to build
 ///
-/// The toolkit, targets and PTX that run on every node, with the nodes behind each limit. The status is 200 also
-/// when some node is left out, so check `complete`.
+/// The toolkit, targets and PTX that run on every node, with the nodes behind each limit. The status is 200 even
+/// if some node is left out, so check `complete`.
 #[utoipa::path(get, path = "/fleet/targets", tag = "fleet", params(PlanQuery),
     responses((status = OK, description = "The plan.", body = Plan)))]
 async fn plan_targets(
@@ -96,7 +96,7 @@ async fn plan_targets(
 
 /// Plan for an imagined fleet
 ///
-/// Adds nodes not yet bought, drops some, assumes a driver, or plans for an inventory sent whole. Nothing is
+/// You can add nodes, drop nodes, assume another driver, or send a whole inventory to plan for. Nothing is
 /// stored. The body may have up to 32 MiB.
 #[utoipa::path(post, path = "/fleet/targets", tag = "fleet", params(PlanQuery),
     request_body(content = WhatIf, description = "The changes to imagine."),
@@ -118,9 +118,14 @@ async fn plan_what_if(
 
 /// Plan in a build tool's syntax
 ///
-/// The bare value and a newline. It is refused with 409 when no node matches, when the plan is not complete
-/// (unless `allow_incomplete`), when the vendor has several builds (unless `build`), or when the tool cannot
-/// spell a target; and with 503 when Postgres has been unreachable for too long (unless `allow_stale`).
+/// The answer is only the value and a newline. The status is 409 in these cases:
+///
+/// - No node matches.
+/// - The plan is not complete, and you did not set `allow_incomplete`.
+/// - The vendor has several builds, and you did not set `build`.
+/// - The tool has no name for a target.
+///
+/// It is 503 if Postgres has been unreachable for too long, unless you set `allow_stale`.
 #[utoipa::path(get, path = "/fleet/targets/{format}", tag = "fleet",
     params(("format" = Format, Path, description = "The build tool."), PlanQuery),
     responses(PlanText, (status = CONFLICT)))]

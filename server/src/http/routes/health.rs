@@ -24,7 +24,7 @@ pub(crate) fn healthy() -> Health {
 
 /// Check that the process is alive
 ///
-/// Passes whatever the state of the database. Use it as a liveness probe.
+/// Passes even if the database is down. Use it as a liveness probe.
 #[utoipa::path(get, path = "/healthz", tag = "health", responses((status = OK, description = "Alive.", body = Health)))]
 async fn check_health(_: NoParams) -> Json<Health> {
     Json(healthy())
@@ -34,7 +34,7 @@ async fn check_health(_: NoParams) -> Json<Health> {
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct ReadinessQuery {
-    /// Pass while Postgres is unreachable too, so that a load balancer keeps sending the questions that the snapshot answers.
+    /// Pass even while Postgres is unreachable. A load balancer then keeps sending requests, and the server answers from memory.
     #[param(example = true)]
     allow_stale: Option<bool>,
 }

@@ -23,7 +23,7 @@ pub(super) fn fleet_routes() -> Routes {
 
 /// List a node's changes
 ///
-/// Newest first, also of a retired node. They are kept for the server's `--history-retention`, 90 days by default.
+/// The newest come first. A retired node keeps its list. Changes are kept for the server's `--history-retention`, 90 days by default.
 #[utoipa::path(get, path = "/nodes/{id}/history", tag = "nodes",
     params(("id" = NodeId, Path, description = "The node."), HistoryQuery),
     responses((status = OK, description = "A page.", body = NodeHistory), (status = NOT_FOUND)))]
@@ -39,7 +39,7 @@ async fn list_node_changes(
 
 /// List the default plan's changes
 ///
-/// Newest first, each with the nodes that caused it. They are kept for the server's `--history-retention`.
+/// The newest come first, each with the nodes that caused it. They are kept for the server's `--history-retention`.
 #[utoipa::path(get, path = "/fleet/history", tag = "fleet", params(HistoryQuery),
     responses((status = OK, description = "A page.", body = PlanHistory)))]
 async fn list_plan_changes(

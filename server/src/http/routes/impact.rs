@@ -18,7 +18,7 @@ pub(super) fn routes() -> Routes {
 /// Say what a change of the fleet would break
 ///
 /// Takes the body of `POST /fleet/targets`, and lists the artifacts that would newly fail or newly pass, with nodes and
-/// causes. Nothing is stored. The status is 200 also when some would fail, so look at `ok`. It is 503 while some
+/// causes. Nothing is stored. The status is 200 even if some would fail, so look at `ok`. It is 503 while some
 /// artifact's verdict is not current.
 #[utoipa::path(post, path = "/fleet/impact", tag = "artifacts",
     request_body(content = WhatIf, description = "The changes to imagine."),

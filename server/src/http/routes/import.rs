@@ -36,8 +36,8 @@ struct ImportQuery {
 
 /// Import nodes
 ///
-/// Stores a batch of nodes that have no agent, all or nothing. A node whose agent was heard in the last 15 minutes
-/// takes only the labels. Importing the same nodes again changes nothing. The body may have up to 32 MiB.
+/// Stores nodes that have no agent. It stores all of them or none. If a node's agent was heard in the last 15 minutes,
+/// only the node's labels are imported. Importing the same nodes again changes nothing. The body may have up to 32 MiB.
 #[utoipa::path(post, path = "/nodes/import", tag = "nodes", params(ImportQuery),
     request_body(content = Inventory, description = "The nodes."),
     responses((status = OK, description = "The batch is committed.", body = Imported)))]
@@ -53,9 +53,11 @@ async fn import_nodes(
 
 /// Prune imported nodes
 ///
-/// Retires the nodes of some sources that are not in `keep`, all or nothing. A node that an agent has taken over is
-/// never pruned. A pool that is scaled to zero will come back, so without `force` it refuses an empty `keep`, and a
-/// removal that changes the `digest` of the default plan. The body may have up to 32 MiB.
+/// Retires the nodes that were imported from `sources` and are not in `keep`. It retires all of them or none. It never
+/// retires a node that an agent has reported. The body may have up to 32 MiB.
+///
+/// A pool that is scaled to zero will come back. So two requests need `force`: one with an empty `keep`, and one that
+/// changes the `digest` of the default plan.
 #[utoipa::path(post, path = "/nodes/import/prune", tag = "nodes",
     request_body(content = Prune, description = "The sources, and the nodes that they still list."),
     responses(
@@ -81,8 +83,7 @@ async fn prune_nodes(
 }
 
 pub(crate) fn nothing_listed() -> ApiError {
-    let detail =
-        "keep is empty, as it is when a listing fails. To retire every node of the sources, use force.";
+    let detail = "keep is empty. This often means that listing the nodes failed. To retire every node of the sources, use force.";
     ApiError::new(StatusCode::CONFLICT, Code::NothingListed, detail)
 }
 

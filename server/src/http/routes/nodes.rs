@@ -29,8 +29,8 @@ pub(super) fn routes() -> Routes {
 
 /// List nodes
 ///
-/// One page of the nodes that are not retired, by id. A page ends early with the node that brings it to 4 MiB, so go by
-/// `next`, and not by the number of items.
+/// One page of the nodes that are not retired, sorted by id. A page ends early when it reaches 4 MiB. So use `next`, and
+/// not the number of items, to tell whether there are more.
 #[utoipa::path(get, path = "/nodes", tag = "nodes", params(NodeFilter),
     responses((status = OK, description = "A page.", body = NodePage)))]
 async fn list_nodes(
@@ -55,7 +55,7 @@ async fn list_nodes(
 
 /// Show a node
 ///
-/// All that is known of it: its latest report, what earlier ones add to that, and its labels from every source.
+/// Its latest report, with what only earlier reports showed, and its labels from every source.
 #[utoipa::path(get, path = "/nodes/{id}", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
     responses((status = OK, description = "The node.", body = Node), (status = NOT_FOUND)))]
 async fn show_node(
@@ -73,14 +73,16 @@ async fn find(app: &App, id: &NodeId) -> ApiResult<Json<Node>> {
 
 /// Report a node
 ///
-/// A clean report replaces the last. One with a problem that may hide GPUs removes no known GPU or driver.
-/// Imported and operator's labels stay, and a retired node comes back. The body may have up to 1 MiB.
+/// The report replaces the last one. But if it has a problem that may hide GPUs, it removes no known GPU or driver.
+/// Imported labels and the operator's labels stay. A retired node comes back. The body may have up to 1 MiB.
+///
+/// The example has no GPU, so that trying it changes no plan. The answer of `GET /nodes/{id}` shows a full report.
 #[utoipa::path(put, path = "/nodes/{id}", tag = "nodes",
     params(
         ("id" = NodeId, Path, description = "The node."),
         ("Gpufleet-Sequence" = Option<String>, Header, nullable = false, pattern = "^[A-Za-z0-9-]{1,64}/[0-9]{1,19}$", example = "boot-7f3a/81250",
-            description = "`SERIES/NUMBER`. The report is refused if one of the same series and a higher number was \
-                stored in the last ten minutes, so that a late retry overwrites nothing."),
+            description = "`SERIES/NUMBER`. The report is refused if a report with the same series and a higher number was \
+                stored in the last ten minutes. So a late retry overwrites nothing."),
     ),
     request_body(content = Report, description = "What the node has."),
     responses(
@@ -117,7 +119,7 @@ fn sequence(headers: &HeaderMap) -> ApiResult<Option<Sequence>> {
 ///
 /// Says that the node is alive, and that its report has not changed.
 #[utoipa::path(post, path = "/nodes/{id}/heartbeat", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
-    request_body(content = Heartbeat, description = "The report that still holds."),
+    request_body(content = Heartbeat, description = "The digest of the node's last report."),
     responses(
         (status = NO_CONTENT, description = "Noted."),
         (status = CONFLICT, description = "The server does not hold that report; send it again."),
@@ -153,14 +155,15 @@ pub(crate) fn report_wanted(id: &NodeId) -> ApiError {
 
 /// Label a node
 ///
-/// Sets or removes the operator's labels, which win over imported and reported ones and outlive reports. Removing
-/// also removes an imported label. `gpufleet/ignore` sets the node aside, with a warning in every plan.
+/// Sets or removes the operator's labels. They override imported and reported labels, and later reports keep them. A
+/// null value removes the operator's label and the imported one. The label `gpufleet/ignore` leaves the node out of every
+/// plan, with a warning.
 #[utoipa::path(patch, path = "/nodes/{id}", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
     request_body(content = LabelPatch, description = "The labels to change."),
     responses(
         (status = OK, description = "The node, with its new labels.", body = Node),
         (status = NOT_FOUND),
-        (status = CONFLICT, description = "A label to remove is the agent's."),
+        (status = CONFLICT, description = "The agent reports a label that you tried to remove."),
     ))]
 async fn label_node(
     State(app): State<Arc<App>>,
@@ -183,7 +186,7 @@ pub(crate) fn label_is_reported(key: &str) -> ApiError {
 
 /// Retire a node
 ///
-/// Takes it out of the inventory and every plan, and revokes its key; its history stays. It comes back if its agent
+/// Removes it from the inventory and every plan, and revokes its key. Its history stays. It comes back if its agent
 /// enrols and reports again. Retiring twice is no error.
 #[utoipa::path(delete, path = "/nodes/{id}", tag = "nodes", params(("id" = NodeId, Path, description = "The node.")),
     responses((status = NO_CONTENT, description = "Retired."), (status = NOT_FOUND)))]

@@ -18,11 +18,11 @@ pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(place_job))
 }
 
-/// Steer a job to the nodes that can run it
+/// Find the nodes that can run a job
 ///
-/// For a description or a stored artifact: the ids of the nodes, the value of `sbatch --exclude`, or a pod's `affinity`.
-/// The status is 200 also when no node passes, and then `value` is null. It is 503 when Postgres has been unreachable for
-/// too long, unless `allow_stale`. The body may have up to 32 MiB.
+/// Send a description of a build, or the name of a stored artifact. The answer has the ids of the nodes, the value of
+/// `sbatch --exclude`, or a pod's `affinity`. The status is 200 even if no node passes, and then `value` is null. It is 503
+/// if Postgres has been unreachable for too long, unless you set `allow_stale`. The body may have up to 32 MiB.
 #[utoipa::path(post, path = "/fleet/place", tag = "artifacts", params(CheckQuery),
     request_body(content = PlaceRequest, description = "What to place, and how."),
     responses((status = OK, description = "Where it may run.", body = Placement), (status = NOT_FOUND)))]

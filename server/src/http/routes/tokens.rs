@@ -16,6 +16,9 @@ use crate::http::idempotency::KeyedBody;
 use crate::secret;
 use crate::store::{NewNodeKey, ensure_claimable};
 
+/// Ids start at 1. This one gives /docs an example that succeeds and revokes nothing.
+const NO_TOKEN: i64 = 0;
+
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create_token, list_tokens))
@@ -40,8 +43,8 @@ pub(crate) fn no_such_token(id: i64) -> ApiError {
 
 /// Create a token
 ///
-/// The answer is the only place that its secret ever shows. From then on the database requires tokens, also of a
-/// server that is started without `GPUFLEET_ADMIN_TOKEN`.
+/// Only this answer shows the token's secret. From then on, every server of this database requires tokens, even one
+/// that is started without `GPUFLEET_ADMIN_TOKEN`.
 #[utoipa::path(post, path = "/tokens", tag = "access",
     request_body(content = NewToken, description = "What it allows."),
     responses((status = OK, description = "The token, with its secret.", body = Token), (status = CONFLICT)))]
@@ -64,7 +67,7 @@ async fn create_token(
 
 /// List tokens
 ///
-/// Without their secrets, and without nodes' keys or `GPUFLEET_ADMIN_TOKEN`.
+/// The list has no secrets. It leaves out nodes' keys and `GPUFLEET_ADMIN_TOKEN`.
 #[utoipa::path(get, path = "/tokens", tag = "access", responses((status = OK, description = "The tokens.", body = TokenList)))]
 async fn list_tokens(State(app): State<Arc<App>>, _: NoParams) -> ApiResult<Json<TokenList>> {
     let mut list = TokenList::default();
@@ -75,23 +78,23 @@ async fn list_tokens(State(app): State<Arc<App>>, _: NoParams) -> ApiResult<Json
 /// Revoke a token
 ///
 /// Every replica refuses it within a second. Keys that nodes got for an enrolment token keep working. Revoking twice
-/// is no error.
+/// is no error. No token has the id 0, and revoking it does nothing.
 #[utoipa::path(delete, path = "/tokens/{id}", tag = "access",
-    params(("id" = i64, Path, description = "The token's id.", example = 1)),
+    params(("id" = i64, Path, description = "The token's id.", example = 0)),
     responses((status = NO_CONTENT, description = "Revoked."), (status = NOT_FOUND)))]
 async fn revoke_token(
     State(app): State<Arc<App>>,
     Segment(id): Segment<i64>,
     _: NoParams,
 ) -> ApiResult<StatusCode> {
-    let exists = app.database.change(|store| store.revoke_token(id)).await?;
+    let exists = id == NO_TOKEN || app.database.change(|store| store.revoke_token(id)).await?;
     if exists { Ok(StatusCode::NO_CONTENT) } else { Err(no_such_token(id)) }
 }
 
 /// Enrol a node
 ///
-/// Trades an enrolment token for a key that can write this one node. A host may enrol again. If it then turns out to
-/// be another host, the earlier one is kept as `ID:claimant-N`, and both have the problem `identity_conflict`.
+/// Exchanges an enrolment token for a key that can write only this node. A host may enrol again. If a different host
+/// enrols with the same id, the earlier host is kept as `ID:claimant-N`. Both then have the problem `identity_conflict`.
 #[utoipa::path(post, path = "/enrol", tag = "access",
     request_body(content = Enrolment, description = "The node."),
     responses((status = OK, description = "The node's key.", body = NodeKey), (status = CONFLICT)))]

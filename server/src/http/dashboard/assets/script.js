@@ -7,6 +7,24 @@ function announce(text) {
   document.getElementById("status").textContent = text;
 }
 
+// The text fields whose text the page does not answer. Other fields apply themselves.
+function unappliedFields() {
+  const fields = all("form[data-live] input").filter((field) => field.type === "text");
+  return fields.filter((field) => field.value.trim() !== field.defaultValue);
+}
+
+// No value can be copied while it is not the answer to what the form shows.
+function markIfOutOfDate() {
+  const main = document.querySelector("main");
+  const isUnapplied = unappliedFields().length > 0;
+  main.classList.toggle("unapplied", isUnapplied);
+  for (const note of all("#unapplied")) note.hidden = !isUnapplied;
+  for (const button of all("[data-copy]")) {
+    button.disabled = isUnapplied || main.hasAttribute("aria-busy");
+    button.textContent = isUnapplied ? "Out of date" : "Copy";
+  }
+}
+
 function enhance() {
   const server = new URL(document.documentElement.dataset.root, location.href).href.replace(/\/$/, "");
   // It goes between a shell's double quotes.
@@ -20,6 +38,7 @@ function enhance() {
     tab.tabIndex = isSelected ? 0 : -1;
     if (isSelected) tab.parentElement.scrollLeft = tab.offsetLeft - tab.parentElement.clientWidth / 2;
   }
+  markIfOutOfDate();
 }
 
 async function copy(button) {
@@ -32,7 +51,7 @@ async function copy(button) {
   }
   button.textContent = isCopied ? "Copied" : "Selected";
   announce(button.textContent);
-  setTimeout(() => (button.textContent = "Copy"), 1500);
+  setTimeout(markIfOutOfDate, 1500);
 }
 
 // The elements around `source` that have an id, innermost first, each with its place on the screen.
@@ -51,14 +70,31 @@ function restoreScroll(landmarks) {
   scrollBy(0, top - landmark.top);
 }
 
-// What was typed into the focused field while the answer was on its way stays there.
-function restoreFocus(focused, valueAsked) {
+// What was typed while the answer was on its way stays there.
+function restoreTyping(fields) {
+  for (const { id, value } of fields) {
+    const next = document.getElementById(id);
+    if (next) next.value = value;
+  }
+}
+
+function restoreFocus(focused) {
   const next = document.getElementById(focused.id) ?? document.querySelector("main");
   next.focus({ preventScroll: true });
-  if (focused.type === "text" && next.type === "text") {
-    if (focused.value !== valueAsked) next.value = focused.value;
-    next.setSelectionRange(focused.selectionStart, focused.selectionEnd);
-  }
+  if (focused.type === "text" && next.type === "text") next.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+}
+
+// Replaces all of the content but `kept`, whose place `twin` has in the new page. A list that left the page, even for
+// a moment, would forget the keys that were typed into it, and "12.8" would choose another toolkit.
+function replaceAround(kept, twin) {
+  if (kept.matches("main")) return;
+  const [oldParent, newParent] = [kept.parentElement, twin.parentElement];
+  const siblings = [...newParent.childNodes];
+  const place = siblings.indexOf(twin);
+  for (const old of [...oldParent.childNodes]) if (old !== kept) old.remove();
+  kept.before(...siblings.slice(0, place));
+  kept.after(...siblings.slice(place + 1));
+  replaceAround(oldParent, newParent);
 }
 
 // The query of the answer that is shown, or on its way.
@@ -75,6 +111,7 @@ async function show(url, source) {
   const asked = new Map(all("input").map((field) => [field, field.value]));
   const main = document.querySelector("main");
   main.setAttribute("aria-busy", "true");
+  markIfOutOfDate();
   let page;
   try {
     const response = await fetch(url, { signal, headers: { Accept: "text/html" } });
@@ -89,12 +126,17 @@ async function show(url, source) {
   const focused = document.activeElement;
   const unfolded = all("details[open]").map((details) => details.id);
   const landmarks = landmarksAround(source);
-  main.replaceWith(page.querySelector("main"));
+  const typed = [...asked.keys()].filter((field) => field.type === "text" && field.value !== asked.get(field));
+  const twin = focused === source && source.matches("select") && page.getElementById(source.id);
+  if (twin) replaceAround(source, twin);
+  else main.replaceWith(page.querySelector("main"));
+  main.removeAttribute("aria-busy");
   document.querySelector(".site").replaceWith(page.querySelector(".site"));
   for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  restoreTyping(typed);
   enhance();
   restoreScroll(landmarks);
-  restoreFocus(focused, asked.get(focused));
+  restoreFocus(focused);
   document.title = page.title;
   announce(page.title);
 }
@@ -126,6 +168,8 @@ addEventListener("submit", (event) => {
   event.preventDefault();
   submit(event.target, event.target);
 });
+
+addEventListener("input", markIfOutOfDate);
 
 addEventListener("change", ({ target }) => {
   if (target.matches('select, [type="radio"], [type="checkbox"]')) submit(target.form, target);
