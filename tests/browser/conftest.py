@@ -1,5 +1,6 @@
-"""Chromium, and servers with fleets in them."""
+"""A browser, and servers with fleets in them."""
 
+import functools
 import os
 
 import pytest
@@ -8,34 +9,60 @@ from playwright.sync_api import expect, sync_playwright
 
 # A debug build on a busy machine is slow, and no test here is about speed.
 PATIENCE_MS = 60_000
-# A name that is not loopback's makes Chromium treat the page as it treats plain HTTP in a cluster.
+# A name that is not loopback's makes a browser treat the page as it treats plain HTTP in a cluster.
 FLAGS = ["--host-resolver-rules=MAP fleet.test 127.0.0.1", "--no-proxy-server"]
+PREFS = {"network.dns.localDomains": "fleet.test", "network.proxy.type": 0, "dom.events.testing.asyncClipboard": True}
+FIREFOX = os.environ.get("FIREFOX")
 
 
 @pytest.fixture(scope="session")
-def browser():
+def browser_for():
+    """Gives a browser that heeds these options of a page. Firefox takes its theme only when it starts."""
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=FLAGS)
+
+        @functools.cache
+        def chromium():
+            return playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=FLAGS)
+
+        @functools.cache
+        def firefox(is_dark):
+            prefs = PREFS | {"ui.systemUsesDarkTheme": int(is_dark)}
+            # This channel drives a stock Firefox, through WebDriver BiDi.
+            return playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=prefs)
+
+        def choose(color_scheme="light", **_):
+            return firefox(color_scheme == "dark") if FIREFOX else chromium()
+
+        yield choose
 
 
 @pytest.fixture
-def open_page(browser):
+def browser(browser_for):
+    return browser_for()
+
+
+@pytest.fixture
+def open_page(browser_for):
     """Opens pages with these options. A script's error, a breach of the policy or an outside request fails the test."""
     contexts, faults = [], []
 
     def note_request(request):
-        if not request.url.startswith(("http://127.0.0.1:", "http://fleet.test:", "data:", "blob:")):
+        if not request.url.startswith(
+            ("http://127.0.0.1:", "https://127.0.0.1:", "http://fleet.test:", "data:", "blob:")
+        ):
             faults.append(request.url)
 
     def open_one(**options):
-        contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 800}} | options))
+        contexts.append(browser_for(**options).new_context(**{"viewport": {"width": 1280, "height": 800}} | options))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("request", note_request)
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.add_init_script(
+            "addEventListener('securitypolicyviolation', event => reportError(event.violatedDirective))"
+        )
         return page
 
     yield open_one

@@ -3,7 +3,7 @@
 import pytest
 from fleets import Server, ship
 from playwright.sync_api import expect
-from test_plan import copied, shell, targets, value
+from test_plan import copied, has_tick, shell, targets, value
 
 
 def cell(page, artifact, pool):
@@ -47,7 +47,7 @@ def test_every_cell_agrees_with_the_check(page, shipped):
 
 def test_a_nodes_page_says_what_will_not_run_there(page, shipped):
     page.goto(f"{shipped.url}/ui/nodes/hopper-01")
-    expect(page.locator("#artifacts")).to_contain_text("It can run 3 artifacts of the 3")
+    expect(page.locator("#artifacts")).to_contain_text("It can run 3 of the 3 artifacts")
     page.goto(f"{shipped.url}/ui/nodes/volta-01")
     expect(page.locator("#artifacts a")).to_have_text(["cuda13"])
     page.locator("#artifacts a").click()
@@ -131,3 +131,29 @@ def test_many_artifacts_are_paged_and_searched_and_users_text_stays_text(page, s
     expect(page.locator("#pools tbody th")).to_have_text(["build-50"])
     cell(page, "build-50", node["labels"]["pool"]).get_by_role("link").click()
     expect(page.locator("#conclusion")).to_contain_text("FAILS on 1 of 1 node")
+
+
+def test_a_pass_with_unknown_verdicts_gets_no_tick(page, start_server):
+    nodes = [{"id": "known", "devices": [{"capability": "9.0"}]}, {"id": "unknown", "devices": [{"name": "New"}]}]
+    server = Server(start_server()).holding({"nodes": [node | {"driver": {"version": "580"}} for node in nodes]})
+    ship(server, "trainer", "sm_90", "12.8")
+    page.goto(f"{server.url}/ui/artifacts")
+    expect(page.locator("h1")).to_have_text("1 artifact passes, but some verdicts are unknown")
+    assert not has_tick(page)
+    page.get_by_role("link", name="trainer").click()
+    expect(page.locator(".title .badge")).to_have_text("passes, but unknown on some nodes")
+    page.goto(f"{server.url}/ui/artifacts?drop=id%3Dunknown")
+    assert has_tick(page)
+
+
+def test_a_change_that_leaves_a_failure_gets_no_tick(page, shipped):
+    page.goto(f"{shipped.url}/ui/artifacts?drop=id%3Dhopper-01")
+    expect(page.locator("h1")).to_have_text("None of 3 artifacts would newly fail. 1 would still fail")
+    assert not has_tick(page)
+
+
+def test_a_change_that_is_typed_and_not_applied_marks_the_answer(page, shipped):
+    page.goto(f"{shipped.url}/ui/artifacts")
+    page.get_by_text("What if…").click()
+    page.get_by_label("Add this GPU").fill("B200")
+    expect(page.get_by_text("The answer below is out of date")).to_be_visible()

@@ -30,6 +30,7 @@ PAGES = {
     "artifact": ("shipped", "/ui/artifacts/cuda13"),
     "artifacts-of-node": ("shipped", "/ui/nodes/volta-01"),
     "plan-what-if": ("shipped", "/?add_gpu=B200&add_driver=580.65.06"),
+    "count": ("shipped", "/ui/count?key=1"),
     "large": ("large", "/"),
     "large-list": ("large", "/ui/nodes?cursor=node-050000"),
     "large-node": ("large", "/ui/nodes/node-050000"),

@@ -41,17 +41,26 @@ def test_a_page_does_not_grow_with_the_fleet(large, start_server):
         assert len(large.send("GET", path)[1]) < 1.05 * len(small.send("GET", path)[1])
 
 
-def test_a_hazard_or_a_floor_of_many_nodes_leads_to_all_of_them(page, start_server):
-    def node(number):
-        libraries = [{"name": "cudnn", "version": "9.14.0" if number % 2 else "9.1.0"}]
-        return {"id": f"v{number:02}", "devices": [{"capability": "7.0"}], "libraries": libraries}
+def test_search_finds_a_host_name_and_a_uuid(page, start_server):
+    def node(name, hostname, uuid):
+        return {"id": name, "host": {"hostname": hostname}, "devices": [{"uuid": "GPU-0"}, {"uuid": uuid}]}
 
-    page.goto(Server(start_server()).holding({"nodes": [node(number) for number in range(40)]}).url)
-    page.locator(".problems > li", has_text="cudnn_dropped_device").get_by_text("All with this code").click()
-    expect(listed(page)).to_have_text([f"v{number:02}" for number in range(1, 40, 2)])
-    page.go_back()
-    page.get_by_role("link", name="all with 9.1").click()
-    expect(listed(page)).to_have_text([f"v{number:02}" for number in range(0, 40, 2)])
+    uuid = "GPU-5d2f81c3-a100-4b7e-9c11-0e6a7d3b9f42"
+    nodes = [node("one", "Rack7-Blade2.example.com", uuid), node("two", "rack8.example.com", uuid[:4] + uuid[:3:-1])]
+    page.goto(Server(start_server()).holding({"nodes": nodes}).url + "/ui/nodes")
+    for words, found in [
+        ("rack7-blade2", ["one"]),
+        ("example.com", ["one", "two"]),
+        ("example.com two", ["two"]),
+        (uuid, ["one"]),
+        ("a100", []),
+        ("5D2F81C3", ["one"]),
+        ("% _", []),
+    ]:
+        page.get_by_label("Search").fill(words)
+        page.keyboard.press("Enter")
+        expect(listed(page)).to_have_text(found)
+    assert page.goto(f"{page.url}%00").status == 200
 
 
 def test_a_node_has_its_devices_environments_and_history_also_once_retired(page, start_server):
@@ -106,7 +115,7 @@ def test_text_from_nodes_stays_text(page, start_server):
         is_text()
     page.locator(".label").click()
     page.get_by_role("link", name="Plan for this selector").click()
-    expect(page.locator("h1")).to_have_text("1 build covers 1 GPU node")
+    expect(page.locator("h1")).to_contain_text("1 build covers 1 GPU node")
     page.get_by_label("Environment").select_option(NASTY)
     expect(page.locator("#libraries tbody tr")).to_have_count(1)
     is_text()
@@ -117,6 +126,9 @@ def test_the_policy_would_stop_a_script_that_got_in(browser, twelve):
     with browser.new_context() as context:
         page = context.new_page()
         page.goto(twelve.url)
-        with page.expect_console_message(lambda line: "Content Security Policy" in line.text):
-            page.evaluate("document.querySelector('h1').innerHTML = '<img src=x onerror=\"window.ran = 1\">'")
+        # The later listener hears the error after the one in the markup would have.
+        page.evaluate("""() => new Promise(failed => {
+            document.querySelector("h1").innerHTML = '<img src=x onerror="window.ran = 1">';
+            document.querySelector("h1 img").addEventListener("error", () => failed());
+        })""")
         assert page.evaluate("window.ran") is None

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from urllib.parse import unquote
 
 import pytest
 from fleets import ADMIN, Server
@@ -35,6 +36,15 @@ def shell(line, *folders, **variables):
 
 def listed(page):
     return page.locator(".node-list tbody th")
+
+
+def has_tick(page):
+    return "✓" in page.locator("h1").evaluate("line => getComputedStyle(line, '::before').content")
+
+
+def fleet_of(*gpus_and_drivers):
+    nodes = [{"devices": [{"capability": gpu}], "driver": {"version": driver}} for gpu, driver in gpus_and_drivers]
+    return {"nodes": [node | {"id": f"n{number}"} for number, node in enumerate(nodes)]}
 
 
 def test_it_opens_on_the_answer(page, twelve):
@@ -106,6 +116,8 @@ def test_the_state_lives_in_the_address(page, open_page, twelve):
 
 def test_it_works_without_scripts(open_page, twelve):
     page = open_page(java_script_enabled=False)
+    # Playwright cannot turn off the scripts of a stock Firefox.
+    page.route("**/script.js*", lambda route: route.abort())
     page.goto(twelve.url)
     page.get_by_role("tab", name="cmake").click()
     page.get_by_label("Selector").fill("gpu.capability>=8.9")
@@ -181,7 +193,7 @@ def test_an_incomplete_plan_gives_no_value_until_asked_twice(page, twelve):
     expect(page.locator("#advice")).to_contain_text("upgrade the driver to 580.65.06")
     expect(page.locator("#why-uncovered li.row")).to_have_count(4)
     expect(page.locator(".value")).to_have_count(0)
-    page.get_by_role("link", name="Show it all the same").click()
+    page.get_by_role("link", name="Show it anyway").click()
     expect(page.locator(".value")).to_contain_text("code=sm_90")
     expect(page.get_by_role("tabpanel")).to_contain_text("some nodes may not run")
     expect(page.locator(".curl")).to_contain_text("allow_incomplete=true")
@@ -252,7 +264,7 @@ def test_an_empty_fleet_gives_commands_that_add_a_node(open_page, start_server, 
     run("gpufleet-agent run", "--once --id first", GPUFLEET_TOKEN=token)
     (tmp_path / "nodes.csv").write_text("node,gpu,driver\nsecond,NVIDIA H200,580.178.04\n")
     run("gpufleet import nodes.csv", GPUFLEET_TOKEN=ADMIN)
-    page.get_by_role("link", name="Look again").click()
+    page.get_by_role("link", name="Reload").click()
     expect(listed(page)).to_have_text(["first", "second"])
 
 
@@ -331,3 +343,94 @@ def test_an_old_gpu_alone_gets_an_axis_that_fits_a_phone(page, twelve):
     page.goto(f"{twelve.url}/?selector=gpu.capability%3D7.0")
     assert page.locator(".axis .cell").count() <= 20
     expect(page.locator(".axis .chosen, .stop.upper")).to_have_count(2)
+
+
+@pytest.mark.parametrize(
+    "fleet, label, typed", [("twelve", "CUDA toolkit", "12.8"), ("venvs", "Environment", "/opt/b")]
+)
+def test_typing_into_a_list_chooses_what_was_typed(page, request, fleet, label, typed):
+    page.goto(request.getfixturevalue(fleet).url)
+    # A list forgets its keys after a second, so the answers must not depend on the server's speed.
+    page.evaluate(
+        """async ([name, values]) => {
+        const pages = new Map();
+        for (const value of values) {
+            const query = value ? `?${new URLSearchParams({[name]: value})}` : "";
+            pages.set(query, await (await fetch(`./${query}`)).text());
+        }
+        window.fetch = async (url) => new Response(pages.get(url.search));
+    }""",
+        page.get_by_label(label).evaluate("list => [list.name, [...list.options].map(option => option.value)]"),
+    )
+    page.get_by_label(label).focus()
+    page.keyboard.type(typed, delay=150)
+    expect(page.locator("main[aria-busy]")).to_have_count(0)
+    assert page.get_by_label(label).input_value() == unquote(page.url).split("=")[-1] == typed
+    expect(page.locator("main")).to_contain_text("CUDA 12.8" if fleet == "twelve" else "9.2.0")
+
+
+@pytest.fixture
+def venvs(start_server):
+    libraries = [{"name": "cudnn", "version": f"9.{n}.0", "environment": f"/opt/{'-abc'[n]}"} for n in (1, 2, 3)]
+    return Server(start_server()).holding({"nodes": [{"id": "n", "devices": [{}], "libraries": libraries}]})
+
+
+def test_nothing_is_copied_while_the_form_shows_another_question(page, twelve):
+    page.goto(f"{twelve.url}/?format=torch")
+    buttons, note = page.locator(".build [data-copy]"), page.get_by_text("The answer below is out of date")
+    page.get_by_label("Selector").fill("pool=train")
+    expect(page.locator(".build [data-copy]:disabled")).to_have_text(["Out of date"] * 2)
+    expect(note).to_be_visible()
+    page.get_by_label("Selector").fill("")
+    expect(buttons.first).to_be_enabled()
+    expect(note).to_be_hidden()
+
+    gate = Gate(page)
+    page.get_by_label("minimal").check()
+    expect(buttons.first).to_be_disabled()
+    page.get_by_label("Selector").fill("pool=train")
+    gate.open()
+    expect(buttons.first).to_have_text("Out of date")
+    page.get_by_role("button", name="Apply").click()
+    assert copied(page, "Copy the torch value") == "8.0;9.0+PTX"
+
+
+def test_the_first_line_says_that_nodes_are_broken(page, start_server):
+    inventory = fleet_of(("9.0", "580.178.04"), ("9.0", "580.178.04"), ("9.0", "470.256.02"))
+    inventory["nodes"][1]["problems"] = [{"code": "gpu_lost", "message": "GPU 1 is lost"}]
+    server = Server(start_server()).holding(inventory)
+    for query, line in [
+        ("", "1 build covers 3 GPU nodes, but 2 nodes are broken"),
+        ("?toolkit=13.0", "The plan for 3 GPU nodes is not complete, and 2 nodes are broken"),
+        ("?drop=id%3Dn2", "What if: 1 build covers 2 GPU nodes, but 1 node is broken"),
+        ("?selector=id%3Dn0", "1 build covers 1 GPU node"),
+    ]:
+        page.goto(f"{server.url}/{query}")
+        expect(page.locator("h1")).to_have_text(line)
+        assert (page.title(), has_tick(page)) == (f"{line} · gpufleet", "broken" not in line)
+
+
+@pytest.mark.parametrize(
+    "old_node, link, values",
+    [
+        (("8.0", "535.183.01"), "Use 12.2", ["--gpu-architecture=compute_80"]),
+        (("3.7", "470.256.02"), "Use 11.4", ["--gpu-architecture=compute_37"]),
+    ],
+)
+def test_the_link_of_a_refusal_gives_a_value(page, start_server, old_node, link, values):
+    server = Server(start_server()).holding(fleet_of(old_node, ("10.0", "570.124.06")))
+    page.goto(f"{server.url}/?format=nvrtc")
+    assert set(page.locator(".refusal a").all_text_contents()) == {link}
+    page.get_by_role("link", name=link).last.click()
+    expect(page.locator(".value code")).to_have_text(values)
+    expect(page.locator("h1")).to_have_text("1 build covers 2 GPU nodes")
+
+    page.goto(f"{server.url}/?format=nvrtc&features=arch")
+    expect(page.locator(".refusal").last).to_contain_text("No one version serves these nodes")
+    expect(page.locator(".refusal a")).to_have_count(0)
+
+
+def test_an_incomplete_plan_is_offered_only_where_it_gives_a_value(page, troubled):
+    page.goto(f"{troubled.url}/?format=nvrtc&vendor=nvidia")
+    expect(page.locator(".refusal").first).to_contain_text("needs toolkit")
+    expect(page.locator(".refusal a")).to_have_count(0)

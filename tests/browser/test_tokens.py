@@ -1,10 +1,8 @@
-"""Signing in, and Swagger UI, with tokens on and off."""
+"""Signing in and out."""
 
-import json
-
-import pytest
-from fleets import ADMIN
+from fleets import ADMIN, Server
 from playwright.sync_api import expect
+from replicas import Replicas
 
 
 def sign_in(page, token):
@@ -61,33 +59,29 @@ def test_without_tokens_only_this_machines_own_name_shows_the_fleet(page, twelve
     expect(page.locator("main")).to_contain_text("foreign_origin")
 
 
-def try_it_out(page, operation, body=None):
-    """Returns the status and the body that Swagger UI shows."""
-    block = page.locator(f"[id$='-{operation}']")
-    if not block.locator(".execute").count():
-        block.locator(".opblock-summary-control").click()
-        block.get_by_role("button", name="Try it out").click()
-    if body is not None:
-        block.locator("textarea").fill(json.dumps(body))
-    with page.expect_response("**/fleet/targets*") as answer:
-        block.get_by_role("button", name="Execute").click()
-    shown = block.locator(".live-responses-table tr.response")
-    expect(shown.locator(".response-col_status")).to_contain_text(str(answer.value.status))
-    return answer.value.status, json.loads(shown.locator(".highlight-code code").text_content())
+def test_a_copy_of_the_cookie_works_for_thirty_days_also_after_signing_out(page, binaries):
+    with Replicas(binaries) as replicas:
+        page.goto(replicas.first.url)
+        sign_in(page, ADMIN)
+        expect(page.locator("h1")).to_have_text("No nodes yet")
+        (cookie,) = page.context.cookies()
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.locator("h1")).to_have_text("Sign in")
+
+        page.context.add_cookies([{"name": cookie["name"], "value": cookie["value"], "url": replicas.first.url}])
+        assert page.goto(replicas.add(days_ahead=29).url).status == 200
+        assert page.goto(replicas.add(days_ahead=31).url).status == 401
+        sign_in(page, ADMIN)
+        expect(page.locator("h1")).to_have_text("No nodes yet")
 
 
-@pytest.mark.parametrize("fleet", ["twelve", "guarded"])
-def test_swagger_tries_it_out(page, request, fleet):
-    server = request.getfixturevalue(fleet)
-    page.goto(server.url)
-    page.get_by_role("link", name="API").click()
-    if fleet == "guarded":
-        status, problem = try_it_out(page, "plan_targets")
-        assert (status, problem["code"]) == (401, "unauthorized")
-        page.locator(".auth-wrapper").get_by_role("button", name="Authorize").click()
-        page.locator(".modal-ux input").fill(server.call("POST", "/tokens", {"role": "read"})["token"])
-        page.locator(".modal-ux button[type=submit]").click()
-        page.locator(".modal-ux .btn-done").click()
-    assert try_it_out(page, "plan_targets") == (200, server.call("GET", "/fleet/targets"))
-    status, plan = try_it_out(page, "plan_what_if", {"drop": "gpu.capability<9"})
-    assert (status, plan["builds"][0]["targets"]) == (200, ["sm_90"])
+def test_fleets_on_two_ports_sign_in_and_out_each_by_itself(page, guarded, start_server):
+    other = Server(start_server("--admin-token", ADMIN))
+    for server in [guarded, other]:
+        page.goto(server.url)
+        sign_in(page, server.call("POST", "/tokens", {"role": "read"})["token"])
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    assert [page.goto(server.url).status for server in [guarded, other]] == [200, 200]
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.locator("h1")).to_have_text("Sign in")
+    assert page.goto(guarded.url).status == 200
