@@ -109,7 +109,9 @@ pub(super) fn add_examples(operation: &mut Value, examples: &Examples) {
 
 /// Fills in all that "Try it out" needs. `route` is a template.
 pub(super) fn add_request_example(operation: &mut Value, route: &str, schemas: &Value) {
-    if let Some(body) = requests::body(operation["operationId"].as_str().unwrap_or_default()) {
+    let id = operation["operationId"].as_str().unwrap_or_default();
+    let schema = referenced(&operation["requestBody"]["content"]["application/json"]["schema"]);
+    if let Some(body) = requests::body(id, schema.unwrap_or_default()) {
         operation["requestBody"]["content"]["application/json"]["example"] = body;
     }
     // Swagger UI fills a field only with the parameter's own example.

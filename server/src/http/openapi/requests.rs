@@ -1,7 +1,7 @@
 //! The examples that "Try it out" sends to a real server, where they differ from those of the schemas.
 //!
 //! Those that write touch only `NAME`, which no real node, artifact or source has. None changes a plan, and none
-//! counts on a real node being there.
+//! depends on a real node being there.
 
 use gpufleet_compat::Report;
 use serde_json::{Value, json};
@@ -17,7 +17,8 @@ pub(super) fn path_parameter(route: &str) -> Option<Value> {
     is_stored.then(|| json!(NAME))
 }
 
-pub(super) fn body(operation: &str) -> Option<Value> {
+/// `schema` is that of the operation's body.
+pub(super) fn body(operation: &str, schema: &str) -> Option<Value> {
     // A node without a GPU is in no plan and no check.
     let report = json!({"host": {"arch": "x86_64"}, "driver": {"version": "580.178.04"}, "devices": []});
     let blackwell = json!({"id": "what-if:new", "driver": {"version": "570.124.06"}, "devices": [{"capability": "10.0"}]});
@@ -31,7 +32,7 @@ pub(super) fn body(operation: &str) -> Option<Value> {
         "create_token" => json!({"role": "read", "name": NAME}),
         // This PTX runs on every NVIDIA GPU from Maxwell on, so the artifact raises no alert there.
         "add_artifact" => json!({"targets": "compute_50", "toolkit": "11.0"}),
-        "plan_what_if" | "format_what_if" | "show_impact" => {
+        _ if schema == "WhatIf" => {
             json!({"add": [blackwell], "assume": [{"selector": "id=what-if:new", "version": "580.178.04"}]})
         }
         _ => return None,
