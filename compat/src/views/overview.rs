@@ -2,8 +2,10 @@
 
 use super::{Matrix, Problems, Summary};
 use crate::catalog::Prebuilt;
-use crate::fleet::{Census, Fleet, Grouping};
+use crate::finding::{Findings, driver_mismatch};
+use crate::fleet::{Census, Fleet, Grouping, NodeGroups, NodeSet};
 use crate::libraries::{Libraries, LibraryQuery};
+use crate::node::Profile;
 use crate::plan::{Chart, Plan, PlanQuery, plan_and_chart};
 use crate::suggest::{SuggestQuery, Suggestion, suggest};
 use crate::value::{Text, Timestamp};
@@ -26,6 +28,46 @@ pub struct Overview {
     pub libraries: Libraries,
     /// For PyTorch, JAX and the CUDA base image.
     pub suggestions: Vec<Suggestion>,
+    /// The nodes that the plan is for.
+    pub planned: NodeSet,
+    /// Those of them that have a problem of the severity `broken`.
+    pub broken: NodeSet,
+}
+
+impl Overview {
+    /// Each set of nodes in it, so that a page can lead from a count to its nodes.
+    #[doc(hidden)]
+    pub fn node_sets(&self) -> Vec<&NodeSet> {
+        let Self { plan, chart, summary: _, matrix, problems, libraries, suggestions, planned, broken } = self;
+        let mut sets = vec![planned, broken, &matrix.without_gpu, &problems.unreported];
+        sets.extend(plan.uncovered.iter().chain(&plan.warnings).map(|finding| &finding.nodes));
+        sets.extend(plan.advice.iter().map(|step| &step.nodes));
+        for build in &plan.builds {
+            sets.extend(build.groups.iter().map(|group| &group.nodes));
+            sets.extend(build.limits.iter().map(|limit| &limit.finding.nodes));
+        }
+        for suggestion in suggestions {
+            sets.extend(suggestion.builds.iter().map(|build| &build.nodes));
+            let of_builds = suggestion.builds.iter().flat_map(|build| build.limits.iter().chain(&build.upgrades));
+            let findings = of_builds.chain(&suggestion.uncovered).chain(&suggestion.warnings);
+            sets.extend(findings.map(|finding| &finding.nodes));
+        }
+        sets.extend(chart.bars.iter().map(|bar| &bar.nodes));
+        sets.extend(matrix.rows.iter().flat_map(|row| row.cells.iter().chain([&row.nodes])));
+        sets.extend(problems.problems.iter().map(|problem| &problem.nodes));
+        sets.extend(libraries.floors.iter().flat_map(|floor| [&floor.nodes, &floor.missing, &floor.unknown]));
+        sets.extend([&libraries.unreported, &libraries.ignored]);
+        sets.extend([&libraries.safe_cuda.nodes, &libraries.safe_cuda.unknown]);
+        sets
+    }
+}
+
+fn is_broken(profile: &Profile) -> bool {
+    let has_wrong_driver = profile.driver().is_some_and(|driver| {
+        let mut devices = profile.nvidia_capabilities().into_iter();
+        devices.any(|device| driver_mismatch(&driver, driver.name_for(device)).is_some())
+    });
+    has_wrong_driver || profile.lacks_open_module || profile.breaking_faults().next().is_some()
 }
 
 impl Fleet {
@@ -43,6 +85,9 @@ impl Fleet {
             seen_within: query.seen_within,
         };
         let packages = [Prebuilt::Torch, Prebuilt::Jax, Prebuilt::CudaImage];
+        let participants = query.scope().participants(&census, &mut Findings::default());
+        let planned: NodeGroups = participants.into_iter().map(|(id, _)| id).collect();
+        let broken = planned.iter().copied().filter(|id| is_broken(census.groups[*id].profile())).collect();
         Overview {
             plan,
             chart,
@@ -51,6 +96,8 @@ impl Fleet {
             problems: Problems::of(&with_stacks, &census),
             libraries: Libraries::of(&with_stacks, &LibraryQuery { selector: None, environment }),
             suggestions: packages.map(|package| suggest(self, &census, package, &of_nodes)).into(),
+            planned: census.nodes(&planned),
+            broken: census.nodes(&broken),
         }
     }
 }
