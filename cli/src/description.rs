@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use gpufleet_compat::internal::without_code;
 use gpufleet_compat::{Binary, ContainerImage, Package, Text, UnreadFile};
 use gpufleet_scan::{Globs, Scan};
 use serde::{Deserialize, Serialize};
 
-use crate::{files, output};
+use crate::{files, messages};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(expecting = "what gpufleet inspect --json prints: an object with `binaries`")]
@@ -28,7 +28,7 @@ impl Description {
         // The last one is printed as the command's own error.
         if let Some((last, earlier)) = scan.unreadable.split_last() {
             for file in earlier {
-                output::note(format!("error: {file}"));
+                messages::error(&anyhow!("{file}"));
             }
             bail!("{last}");
         }

@@ -11,6 +11,8 @@ mod description;
 mod exit;
 mod files;
 mod inventory;
+mod message_form;
+mod messages;
 mod no_match;
 mod nvcc;
 mod output;
@@ -27,7 +29,7 @@ pub fn main() -> ExitCode {
     match commands::run() {
         Ok(status) => status.into(),
         Err(error) => {
-            output::note(format!("error: {error:#}"));
+            messages::error(&error);
             ExitCode::from(exit::ERROR)
         }
     }

@@ -49,7 +49,7 @@ pub(crate) fn explain(text: &str) {
 
 /// One line on standard error.
 pub(crate) fn note(message: impl Display) {
-    writeln!(std::io::stderr(), "gpufleet: {}", printable(message)).ok();
+    writeln!(std::io::stderr(), "{}", crate::message_form::note(&printable(message))).ok();
 }
 
 pub(crate) fn printable(text: impl Display) -> String {

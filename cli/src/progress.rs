@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpufleet_scan::{ImageProgress, LayerProgress};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::output;
+use crate::messages;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -39,7 +39,7 @@ impl ImageProgress for LayerBars {
     }
 
     fn remark(&self, message: &str) {
-        self.bars.suspend(|| output::note(format!("warning: {message}")));
+        self.bars.suspend(|| messages::warning(message));
     }
 }
 

@@ -12,7 +12,7 @@ use gpufleet_compat::{
 
 use crate::inventory::InventoryFiles;
 use crate::wording::with_overriding_flag;
-use crate::{clock, output};
+use crate::{clock, messages};
 
 pub(crate) type Checker<'a> = Box<dyn Fn(&CheckRequest) -> anyhow::Result<Check> + 'a>;
 
@@ -100,7 +100,7 @@ impl FleetSource {
         if let Self::Server(client) = self
             && let Some(age) = client.stale_for()
         {
-            output::note(format!("warning: the server cannot reach its database, and this is {age:?} old"));
+            messages::warning(format!("the server cannot reach its database, and this is {age:?} old"));
         }
     }
 

@@ -1,6 +1,5 @@
 //! Says fixes in the command's terms: where the API has a parameter, the command has a flag of the same name.
 
-use anyhow::anyhow;
 use gpufleet_api::ClientError;
 use gpufleet_compat::internal::{Code, Phrase};
 
@@ -12,12 +11,13 @@ pub(crate) fn with_flags(phrase: &Phrase) -> String {
 }
 
 /// A server's refusal names the parameter that overrides it, so the flag is added by the refusal's code.
-pub(crate) fn with_overriding_flag(error: ClientError) -> anyhow::Error {
-    let ClientError::Refused(refusal) = &error else { return error.into() };
+pub(crate) fn with_overriding_flag(mut error: ClientError) -> anyhow::Error {
+    let ClientError::Refused(refusal) = &mut error else { return error.into() };
     let flag = match Code::parse(&refusal.code) {
         Some(Code::SnapshotExpired) => "--allow-stale",
         Some(Code::NothingListed | Code::PruneChangesPlan) => "--force",
         _ => return error.into(),
     };
-    anyhow!("{} With this command, add {flag}. ({})", refusal.detail, refusal.code)
+    refusal.detail = format!("{} With this command, add {flag}.", refusal.detail);
+    error.into()
 }

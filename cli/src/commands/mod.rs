@@ -22,6 +22,7 @@ use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::args::{NodeFilterArgs, SourceArgs};
 use crate::exit::ExitStatus;
+use crate::message_form::MessageForm;
 
 /// Which CUDA targets and PTX should I build for this cluster?
 #[derive(Parser)]
@@ -35,6 +36,9 @@ struct GpufleetArgs {
     command: GpufleetCommand,
     #[command(flatten, next_help_heading = "Where the fleet is")]
     source: SourceArgs,
+    /// Write warnings and errors as text, or as one JSON object a line
+    #[arg(long, global = true, help_heading = "Standard error", value_name = "FORM", default_value = "text")]
+    messages: MessageForm,
 }
 
 #[derive(Subcommand)]
@@ -82,7 +86,8 @@ enum GpufleetCommand {
 /// Runs the command that the process's arguments name.
 pub(crate) fn run() -> anyhow::Result<ExitStatus> {
     let matches = GpufleetArgs::command().mut_args(ignore_empty_variable).get_matches();
-    let GpufleetArgs { command, mut source } = GpufleetArgs::from_arg_matches(&matches)?;
+    let GpufleetArgs { command, mut source, messages } = GpufleetArgs::from_arg_matches(&matches)?;
+    messages.choose();
     source.reading.is_shared = match &command {
         GpufleetCommand::Targets(args) => args.what_if.adds_nodes(),
         GpufleetCommand::Check(args) => args.what_if.adds_nodes(),

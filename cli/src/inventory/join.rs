@@ -17,7 +17,7 @@ use super::node_list::NodeList;
 use super::report_ext::ReportExt;
 use super::resolve::NodeResolver;
 use super::warnings::InventoryWarnings;
-use crate::{files, output};
+use crate::{files, messages};
 
 const MAX_WARNINGS: usize = 30;
 
@@ -147,11 +147,11 @@ impl JoinedInventory {
         let lines = self.warnings.lines();
         let more = lines.len().saturating_sub(MAX_WARNINGS);
         for line in lines.take(MAX_WARNINGS) {
-            output::note(format!("warning: {line}"));
+            messages::warning(line);
         }
         if more > 0 {
-            output::note(format!(
-                "warning: and {more} more; `gpufleet nodes` shows what is unknown of each node"
+            messages::warning(format!(
+                "and {more} more; `gpufleet nodes` shows what is unknown of each node"
             ));
         }
     }

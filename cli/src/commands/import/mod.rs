@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::inventory::{Form, InventoryArgs, InventoryInput, InventoryJoiner, JoinedInventory};
 use crate::source::FleetSource;
 use crate::wording::with_overriding_flag;
-use crate::{files, output};
+use crate::{files, messages, output};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -101,7 +101,7 @@ impl ImportArgs {
             self.force || !self.prune,
             "{file_name} is empty of nodes; to prune all the same, add --force"
         );
-        output::note(format!("warning: {file_name} lists no node"));
+        messages::warning(format!("{file_name} lists no node"));
         Ok(())
     }
 

@@ -4,15 +4,14 @@ mod args;
 mod explain;
 mod lock;
 
-use anyhow::bail;
 use gpufleet_compat::{Format, Plan, PlanQuery, Refusal};
 
 pub(super) use self::args::TargetsArgs;
 use crate::exit::ExitStatus;
 use crate::inventory::InventoryArgs;
+use crate::messages::{self, Refused};
 use crate::output;
 use crate::source::FleetSource;
-use crate::wording::with_flags;
 
 pub(super) fn run(
     args: &TargetsArgs,
@@ -53,18 +52,13 @@ pub(super) fn run(
 fn render(plan: &Plan, format: Format, query: &PlanQuery) -> anyhow::Result<Option<String>> {
     match plan.render(format, query) {
         Ok(rendered) => {
-            for warning in &rendered.warnings {
-                output::note(format!("warning: {} ({})", with_flags(&warning.phrase()), warning.code));
-            }
+            rendered.warnings.iter().for_each(messages::finding);
             Ok(Some(rendered.text + "\n"))
         }
-        Err(refusal) => {
-            let message = format!("{} ({})", with_flags(refusal.phrase()), refusal.code);
-            if ![Refusal::INCOMPLETE, Refusal::NO_NODES].contains(&refusal.code) {
-                bail!(message);
-            }
-            output::note(message);
+        Err(refusal) if [Refusal::INCOMPLETE, Refusal::NO_NODES].contains(&refusal.code) => {
+            messages::refusal(&Refused(refusal));
             Ok(None)
         }
+        Err(refusal) => Err(Refused(refusal).into()),
     }
 }
