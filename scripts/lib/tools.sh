@@ -69,6 +69,10 @@ need_slurm() {
   done
 }
 
+need_uv() {
+  provide uv from_pypi uv==0.13.8
+}
+
 need_kubernetes() {
   provide kubernetes from_conda_forge kubernetes-client=1.34.3 kubernetes-server=1.34.3 etcd=3.4.16
 }

@@ -1,0 +1,1 @@
+../../../../../../cmake/gpufleet-config.cmake
