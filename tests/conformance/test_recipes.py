@@ -1,47 +1,13 @@
-"""Runs the recipes of docs/pipelines.md, as written, against a real server."""
+"""Runs the recipes of docs/pipelines.md and docs/python.md, as written, against a real server."""
 
-import json
 import re
-import shutil
-import urllib.request
 import zipfile
+from functools import partial
 from xml.etree import ElementTree
 
-import pytest
-import yaml
-from support import CUDA, PROJECT, REPOSITORY, TOOLS, images, inventory, run
-
-ON_13_5 = ["compute_120 9.5", "sm_120", "sm_80", "sm_90"]
-
-
-def recipe(heading):
-    page = (REPOSITORY / "docs/pipelines.md").read_text()
-    return re.search(rf"^## {heading}\n.*?```\w+\n(.*?)```", page, re.DOTALL | re.MULTILINE)[1]
-
-
-class Server:
-    def __init__(self, url):
-        self.url = url
-
-    def load(self, fleet):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        opener.open(f"{self.url}/nodes/import", fleet.encode(), timeout=30).close()
-
-    def add_kepler(self):
-        """No recipe's toolkit can serve it, so each must now fail."""
-        self.load(inventory("3.7", "470.256.02").replace("n0", "kepler"))
-
-
-@pytest.fixture
-def server(start_server):
-    server = Server(start_server())
-    server.load(inventory("8.0 9.0 12.0"))
-    return server
-
-
-@pytest.fixture
-def project(tmp_path):
-    return shutil.copytree(PROJECT, tmp_path / "project")
+from recipes import ON_13_5, recipe
+from support import CUDA, TOOLS, images, run
+from wheels import debug_wheel, pip_install
 
 
 def shell(heading, server, project, **options):
@@ -61,23 +27,43 @@ def test_curl(server, project):
 
 
 def test_cmake(server, project):
-    shell("CMake", server, project)
+    shell("CMake without the module", server, project)
     assert images(project / "build/libkernel.a", "13.5") == ON_13_5
     shell("Checking what was built", server, project)
-    assert_stops_on_an_uncovered_node("CMake", server, project)
+    assert_stops_on_an_uncovered_node("CMake without the module", server, project)
     shell("Checking what was built", server, project, status=1)
     (failure,) = ElementTree.parse(project / "gpufleet.xml").findall("*/*[@classname='build/libkernel.a']/failure")
     assert "kepler" in failure.text
 
 
-def test_pytorch_extension(server, project, tmp_path):
+def build_extension(tmp_path, project, build):
+    """`build` gets more variables, and leaves a wheel in dist. Returns the images of its extension."""
     # The linker wants this name, which NVIDIA's wheel leaves out.
     (tmp_path / "libcudart.so").symlink_to(CUDA["13.5"] / "lib/libcudart.so.13")
-    shell("PyTorch extension", server, project, LIBRARY_PATH=str(tmp_path))
+    build(LIBRARY_PATH=str(tmp_path))
     with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as wheel:
         extension = wheel.extract(next(name for name in wheel.namelist() if name.endswith(".so")), tmp_path)
-    assert images(extension, "13.5") == ON_13_5
+    return images(extension, "13.5")
+
+
+def test_pytorch_extension(server, project, tmp_path):
+    assert build_extension(tmp_path, project, partial(shell, "PyTorch extension", server, project)) == ON_13_5
     assert_stops_on_an_uncovered_node("PyTorch extension", server, project)
+
+
+def test_pytorch_extension_through_the_python_module(server, project, tmp_path):
+    pip_install("--target", tmp_path / "installed", debug_wheel())
+    (project / "setup.py").write_text(recipe("In a setup.py", "python"))
+    (project / "test_fleet.py").write_text(recipe("In a test", "python"))
+    settings = {"PYTHONPATH": str(tmp_path / "installed"), "GPUFLEET_SERVER": server.url, "no_proxy": "127.0.0.1"}
+    python = partial(run, "python", "-m", cwd=project, **settings)
+    build = partial(python, "pip", "wheel", "--no-build-isolation", "--no-deps", "--wheel-dir", "dist", ".")
+    assert build_extension(tmp_path, project, build) == ON_13_5
+    assert "1 passed" in python("pytest", "test_fleet.py").stdout
+
+    server.add_kepler()
+    assert re.search("CheckFailed.*kepler", python("pytest", "test_fleet.py", status=1).stdout, re.DOTALL)
+    assert re.search("PlanIncomplete.*kepler", build(status=1).stderr, re.DOTALL)
 
 
 def test_bazel(server, project, tmp_path):
@@ -87,31 +73,6 @@ def test_bazel(server, project, tmp_path):
     expected = "compute_80:sm_80;compute_90:sm_90;compute_120:sm_120,compute_120"
     assert (project / "bazel-bin/archs.txt").read_text() == expected
     assert_stops_on_an_uncovered_node("Bazel", server, project)
-
-
-def run_steps(job, context, folder, toolkit):
-    """Runs a job's `run` steps as a GitHub runner does, and returns their outputs."""
-    outputs = folder / "outputs"
-    outputs.write_text("")
-    for step in [step for step in job["steps"] if "run" in step]:
-        variables = {name: context[value.strip("${} ")] for name, value in step["env"].items()}
-        run("bash", "-e", "-c", step["run"], cwd=folder, toolkit=toolkit, GITHUB_OUTPUT=str(outputs), **variables)
-    return dict(line.split("=", 1) for line in outputs.read_text().splitlines())
-
-
-def test_github_actions(server, project):
-    run("actionlint", "-", stdin=recipe("GitHub Actions"))
-    server.load(inventory("8.0 10.7 12.0"))
-    server.load(inventory("7.0", "580.178.04").replace("n0", "volta"))
-    jobs = yaml.safe_load(recipe("GitHub Actions"))["jobs"]
-    context = {"vars.GPUFLEET_SERVER": server.url, "secrets.GPUFLEET_TOKEN": ""}
-    built = {}
-    for entry in json.loads(run_steps(jobs["plan"], context, project, "13.5")["matrix"])["include"]:
-        toolkit = entry["toolkit"]
-        checkout = shutil.copytree(PROJECT, project / toolkit)
-        run_steps(jobs["build"], {f"matrix.{key}": value for key, value in entry.items()}, checkout, toolkit)
-        built[toolkit] = images(checkout / "build/libkernel.a", toolkit)
-    assert built == {"13.5": ["compute_120 9.5", "sm_107", "sm_120", "sm_80"], "12.9": ["compute_70 8.8", "sm_70"]}
 
 
 def test_gitlab_ci(server, project, tmp_path):
