@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Turns a built program into a tarball and a .deb. A PREFIX is a folder, named for its program, of what goes under /usr.
+# Turns a built program into a tarball. A PREFIX is a folder, named for its program, of what goes under /usr.
 
 # ensure_glibc BINARY VERSION: fails if it needs a newer one.
 ensure_glibc() {
@@ -18,9 +18,10 @@ lay_out() {
   rm -rf "$prefix"
   install -D "$binary" "$prefix/bin/$program"
   write_manual "$runnable" "$prefix/share"
-  if [ "$program" != gpufleet ]; then
+  if [ "$program" = gpufleet ]; then
+    install -D -m 644 -t "$prefix/share/cmake/gpufleet" cmake/gpufleet-config.cmake
+  else
     install -D -m 644 -t "$prefix/lib/systemd/system" "packaging/systemd/$program"*.service
-    install -D -m 644 -t "$prefix/share/doc/$program" "packaging/systemd/${program#gpufleet-}.env"
   fi
 }
 
@@ -49,18 +50,10 @@ pack_tarball() {
   mkdir "$staging"
   cp -a "$prefix" "$staging/$top"
   install -D -m 644 -t "$staging/$top/share/doc/$program" LICENSE
+  if [ "$program" != gpufleet ]; then
+    install -m 644 -t "$staging/$top/share/doc/$program" "packaging/systemd/${program#gpufleet-}.env"
+  fi
   find "$staging" -name '*.service' -exec sed -i "s|=/usr/bin/$program|=/usr/local/bin/$program|" {} +
   tar --create --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -C "$staging" "$top" |
     gzip -9n >"$file"
-}
-
-# pack_deb PROGRAM VERSION TARGET FOLDER: [package.metadata.deb] in the program's Cargo.toml says what goes in.
-pack_deb() {
-  local program=$1 version=$2 target=$3 folder=$4
-  # To dpkg, 1.0.0~rc.1 is before 1.0.0.
-  local deb_version=${version/-/\~}
-  # xz, since an old dpkg cannot read zstd. The system's, since the tool's own is built without optimisation.
-  cargo deb --locked --no-build --no-strip --package "$program" --target "$target" --deb-version "$deb_version" \
-    --maintainer "${GPUFLEET_MAINTAINER:-The gpufleet contributors}" --compress-type xz --compress-system \
-    --output "$folder/" >/dev/null
 }

@@ -32,6 +32,19 @@ def deb(program):
     return DIST / f"{program}_{VERSION.replace('-', '~', 1)}_amd64.deb"
 
 
+def rpm(program):
+    return DIST / f"{program}-{VERSION.replace('-', '~', 1)}-1.x86_64.rpm"
+
+
+def tarball(program):
+    return DIST / f"{program}-{VERSION}-x86_64-linux.tar.gz"
+
+
+def wheel():
+    (file,) = DIST.glob("gpufleet-*-py3-none-manylinux_2_28_x86_64.whl")
+    return file
+
+
 def codes(node):
     return [problem["code"] for problem in node.get("problems", [])]
 

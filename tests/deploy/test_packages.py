@@ -1,86 +1,26 @@
-"""The packages and their units, on a Debian that systemd boots in a container with no network but loopback."""
+"""The Debian packages, the tarballs and their units, under systemd."""
 
-import json
 import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
-from processes import background, eventually, run
-from support import ADMIN, DIST, PROGRAMS, REPOSITORY, TOOLS, VERSION, codes, deb, fake_driver, write
-
-AGENT = "gpufleet-agent.service"
-SERVER = "gpufleet-server.service"
-ADDRESS = "127.0.0.1:18750"
-NSPAWN = ["systemd-nspawn", "--quiet", "--register=no", "--link-journal=no"]
-# Without a systemd of this machine's own, nothing can make a unit for the container.
-NSPAWN += [] if Path("/run/systemd/system").exists() else ["--keep-unit"]
-
-
-class Machine:
-    def __init__(self, root, init):
-        self.root = root
-        self.init = init
-
-    def __call__(self, line, status=0):
-        clean = ["env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive"]
-        done = run("nsenter", "--all", "--target", self.init, *clean, "sh", "-ec", f"exec 2>&1; {line}", status=status)
-        return done.stdout.strip()
-
-    def ask(self, words):
-        return self(f"gpufleet --server {ADDRESS} --token {ADMIN} {words}")
-
-    def node(self):
-        return json.loads(self.ask("nodes show n --json"))
-
-    def show(self, unit, name):
-        return self(f"systemctl show --value --property={name} {unit}")
-
-    def configure(self, name, **variables):
-        with (self.root / f"etc/gpufleet/{name}.env").open("a") as file:
-            file.writelines(f"{key}={value}\n" for key, value in variables.items())
-
-
-def add_gpus(root):
-    """A driver whose device file only root can make, and a library in someone's home."""
-    fake_driver(root / "usr/lib/x86_64-linux-gnu", Path(__file__).with_name("needs.c"))
-    write(root / "usr/bin/nvidia-modprobe", "#!/bin/sh\nmknod -m 666 /dev/nvidia-uvm c 1 3\n", 0o755)
-    library = root / "home/someone/env/lib/libnccl.so.2"
-    library.parent.mkdir(parents=True)
-    run("cc", "-shared", "-fPIC", "-DNCCL=23207", "-o", library, REPOSITORY / "tests/fixtures/fakes/library.c")
+from machine import ADDRESS, AGENT, SERVER, booted
+from processes import eventually
+from support import ADMIN, PROGRAMS, REPOSITORY, codes, deb, tarball, write
 
 
 @pytest.fixture(scope="module")
 def machine(folder):
-    root = folder / "root"
-    run("cp", "-a", TOOLS / "debian", root)
-    for program in PROGRAMS:
-        shutil.copy(deb(program), root / f"root/{program}.deb")
-    install = "apt-get update -qq && apt-get install -y -qq --no-install-recommends systemd postgresql sudo"
-    resolver = ["--resolv-conf=bind-host", "--bind-ro=/etc/hosts"]
-    run(*NSPAWN, *resolver, "--pipe", "-D", root, "-E", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", install)
-    add_gpus(root)
-    boot = ["--private-network", "--console=passive", "--boot", "-D", root, "systemd.mask=postgresql.service"]
-    with background(*NSPAWN, *boot, stdout=subprocess.DEVNULL) as nspawn:
-        init = eventually(lambda: run("pgrep", "--parent", nspawn.pid, "--exact", "systemd").stdout.strip())
-        machine = Machine(root, init)
-        eventually(lambda: machine("systemctl is-active multi-user.target"))
+    with booted(folder, "sudo") as machine:
+        for program in PROGRAMS:
+            shutil.copy(deb(program), machine.root / f"root/{program}.deb")
         yield machine
 
 
 @pytest.fixture(scope="module")
 def installed(machine):
-    """Set up as docs/deploy.md says."""
     machine("apt-get install -y --no-install-recommends /root/*.deb")
-    assert machine(f"systemctl is-active {SERVER} {AGENT}", status=None).split() == ["inactive"] * 2
-    machine.configure("server", GPUFLEET_LISTEN=ADDRESS, GPUFLEET_ADMIN_TOKEN=ADMIN)
-    machine(f"systemctl enable --now {SERVER}")
-    token = eventually(lambda: machine.ask("token create --role enrol"))
-    machine.configure("agent", GPUFLEET_SERVER=ADDRESS, GPUFLEET_TOKEN=token, GPUFLEET_ID="n")
-    machine.configure("agent", GPUFLEET_SEARCH="/home", GPUFLEET_SELFTEST="true", GPUFLEET_INTERVAL="1s")
-    machine(f"systemctl enable --now {AGENT}")
-    eventually(machine.node)
+    machine.enable_services()
     return machine
 
 
@@ -164,13 +104,9 @@ def test_the_manuals_backup_comes_back_into_an_empty_database(installed):
 
 def test_upgrade_remove_and_purge(installed):
     """One test, and the last with the packages, since each step needs the one before."""
-
-    def processes():
-        return {installed.show(unit, "MainPID") for unit in [AGENT, SERVER]}
-
     kept = "cat /etc/gpufleet/*.env /var/lib/gpufleet-agent/key.json"
     before = installed(kept)
-    old_processes = processes()
+    old_processes = installed.service_processes()
     installed.ask("nodes label n rack=7")
     for program in PROGRAMS:
         installed(f"cd /root; dpkg-deb -R {program}.deb {program}; sed -i '/^Version/s/$/+1/' {program}/DEBIAN/control")
@@ -178,7 +114,7 @@ def test_upgrade_remove_and_purge(installed):
     assert installed("apt-get install -y --no-install-recommends /root/*.deb").count("+1) over (") == 3
     assert eventually(installed.node)["labels"] == {"rack": "7"}
     assert installed(kept) == before
-    assert processes().isdisjoint({"0", *old_processes})
+    assert installed.service_processes().isdisjoint({"0", *old_processes})
 
     installed(f"apt-get remove -y {' '.join(PROGRAMS)}")
     assert installed("grep -l gpufleet /proc/[0-9]*/comm", status=None) == ""
@@ -192,7 +128,7 @@ def test_upgrade_remove_and_purge(installed):
 
 def test_the_tarballs_units_run_from_usr_local(machine):
     for program, user in [("gpufleet-server", "gpufleet"), ("gpufleet-agent", "gpufleet-agent")]:
-        shutil.copy(DIST / f"{program}-{VERSION}-x86_64-linux.tar.gz", machine.root / "root/tarball")
+        shutil.copy(tarball(program), machine.root / "root/tarball")
         machine("tar -xzf /root/tarball -C /usr/local --strip-components=1 --no-overwrite-dir")
         machine(f"id {user} || useradd --system --user-group --shell /usr/sbin/nologin {user}")
         machine(f"install -D -m 600 -t /etc/gpufleet /usr/local/share/doc/{program}/*.env")

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from processes import background, eventually, free_port, run
-from support import DIST, DOCKER, PACKAGING, PROGRAMS, REPOSITORY, TOOLS, VERSION, deb, get
+from support import DIST, DOCKER, PACKAGING, PROGRAMS, REPOSITORY, TOOLS, VERSION, deb, get, tarball
 
 OLD_ROOT = TOOLS / "old-glibc/x86_64-conda-linux-gnu/sysroot"
 
@@ -16,14 +16,14 @@ OLD_ROOT = TOOLS / "old-glibc/x86_64-conda-linux-gnu/sysroot"
 def prefix(folder):
     """The tarballs, unpacked as docs/deploy.md does."""
     for program in PROGRAMS:
-        run("tar", "-xzf", DIST / f"{program}-{VERSION}-x86_64-linux.tar.gz", "-C", folder, "--strip-components=1")
+        run("tar", "-xzf", tarball(program), "-C", folder, "--strip-components=1")
     return folder
 
 
 def test_the_sums_cover_every_archive():
     listed = run("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=DIST).stdout
-    archives = [*DIST.glob("*.deb"), *DIST.glob("*.tar.gz")]
-    assert len(archives) >= 6
+    archives = [file for file in DIST.iterdir() if file.is_file() and file.name != "SHA256SUMS"]
+    assert len(archives) >= 10
     assert sorted(listed.splitlines()) == sorted(f"{file.name}: OK" for file in archives)
 
 
