@@ -10,9 +10,9 @@ if(CMAKE_VERSION VERSION_LESS 3.18)
 endif()
 
 # The command that came with this file wins over one on PATH.
-get_filename_component(_gpufleet_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-find_program(_gpufleet_found gpufleet HINTS "${_gpufleet_prefix}/bin" NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH)
-unset(_gpufleet_prefix)
+string(REGEX REPLACE "/share/cmake/gpufleet$" "/bin" _gpufleet_bin "${CMAKE_CURRENT_LIST_DIR}")
+find_program(_gpufleet_found gpufleet HINTS "${_gpufleet_bin}" NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH)
+unset(_gpufleet_bin)
 # pip's build environments are temporary, so the next run must look again.
 set(_gpufleet_program "${_gpufleet_found}" CACHE INTERNAL "")
 unset(_gpufleet_found CACHE)
