@@ -12,6 +12,8 @@ mod exit;
 mod files;
 mod findings;
 mod inventory;
+mod message_form;
+mod messages;
 mod no_match;
 mod nvcc;
 mod output;
@@ -28,7 +30,7 @@ pub fn main() -> ExitCode {
     match commands::run() {
         Ok(status) => status.into(),
         Err(error) => {
-            output::note(format!("error: {error:#}"));
+            messages::error(&error);
             ExitCode::from(exit::ERROR)
         }
     }
