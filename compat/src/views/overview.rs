@@ -38,7 +38,8 @@ impl Overview {
     /// Each set of nodes in it, so that a page can lead from a count to its nodes.
     #[doc(hidden)]
     pub fn node_sets(&self) -> Vec<&NodeSet> {
-        let Self { plan, chart, summary: _, matrix, problems, libraries, suggestions, planned, broken } = self;
+        let Self { plan, chart, summary: _, matrix, problems, libraries, suggestions, planned, broken } =
+            self;
         let mut sets = vec![planned, broken, &matrix.without_gpu, &problems.unreported];
         sets.extend(plan.uncovered.iter().chain(&plan.warnings).map(|finding| &finding.nodes));
         sets.extend(plan.advice.iter().map(|step| &step.nodes));
@@ -48,7 +49,8 @@ impl Overview {
         }
         for suggestion in suggestions {
             sets.extend(suggestion.builds.iter().map(|build| &build.nodes));
-            let of_builds = suggestion.builds.iter().flat_map(|build| build.limits.iter().chain(&build.upgrades));
+            let of_builds =
+                suggestion.builds.iter().flat_map(|build| build.limits.iter().chain(&build.upgrades));
             let findings = of_builds.chain(&suggestion.uncovered).chain(&suggestion.warnings);
             sets.extend(findings.map(|finding| &finding.nodes));
         }
