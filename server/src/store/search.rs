@@ -17,12 +17,14 @@ impl Store {
         if words.is_empty() {
             return Ok(matches);
         }
-        // A UUID is random, so a short part such as `a100` would find some by chance.
+        // A UUID is random, so a short part such as `a100` would find some by chance. Reading every GPU is slow, so
+        // only a word that looks like a UUID does it.
         let query = sqlx::query_as(
             "SELECT word, to_jsonb(node_id)
-             FROM reports, (SELECT word, lower(word) AS part FROM unnest($1::text[]) AS word OFFSET 0) AS words
+             FROM reports, (SELECT word, lower(word) AS part, word ~* '[0-9a-f]{8}|^gpu-' AS may_be_uuid
+                            FROM unnest($1::text[]) AS word OFFSET 0) AS words
              WHERE (strpos(lower(report #>> '{host,hostname}'), part) > 0 AND strpos(lower(node_id), part) = 0)
-                OR (length(part) >= 8 AND EXISTS (
+                OR (may_be_uuid AND EXISTS (
                     SELECT FROM jsonb_array_elements(report -> 'devices') AS device, lower(device ->> 'uuid') AS uuid
                     WHERE uuid = part OR (strpos(uuid, part) > 0 AND part ~ '[0-9a-f]{8}')))",
         );
