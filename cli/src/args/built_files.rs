@@ -157,8 +157,9 @@ fn note_what_was_passed(scan: &Scan) {
     for file in &scan.skipped {
         output::note(format!("skipped: {file}"));
     }
-    let mut outside =
-        scan.binaries.iter().filter_map(|binary| Some((&binary.name, binary.read_outside.as_ref()?)));
+    // Every virtual environment links to its Python, which is neither GPU code nor a GPU library.
+    let relevant = scan.binaries.iter().filter(|binary| binary.has_gpu_code() || binary.soname.is_some());
+    let mut outside = relevant.filter_map(|binary| Some((&binary.name, binary.read_outside.as_ref()?)));
     if let Some((name, target)) = outside.next() {
         let more = match outside.count() {
             0 => String::new(),
