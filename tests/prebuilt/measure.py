@@ -25,6 +25,7 @@ TABLE = DATA / "prebuilt-wheels.csv"
 MAIN_LIBRARIES = {"torch": "libtorch_cuda.so", "jax": "xla_cuda_plugin.so"}
 REQUIREMENT = re.compile(r"(?P<package>torch|jax)(\[(?P<extra>cuda\d+)\])?==(?P<version>[\d.]+)(\+cu\d+)?")
 OLDEST_DRIVER_BRANCH = 450
+PYTHONS_FROM_NEWEST = [f"3.{minor}" for minor in range(25, 7, -1)]
 
 Json = dict[str, Any]
 
@@ -38,6 +39,7 @@ class Row:
     host_arch: str
     on_pypi: str
     python: str
+    newest_python: str
     toolkit: str
     targets: str
     limits: str
@@ -155,15 +157,25 @@ def least_python(environment: Path, package: str, version: str) -> str:
     return found[1] if found else ""
 
 
+def newest_python(resolver: list[str | Path], requirement: str) -> str:
+    """Metadata states no upper bound, but there are wheels only for the Pythons of their time."""
+    for python in PYTHONS_FROM_NEWEST:
+        command = [*resolver, "--no-deps", "--only-binary", ":all:", "--python-version", python, "-"]
+        if subprocess.run(command, input=requirement, text=True, capture_output=True, check=False).returncode == 0:
+            return python
+    raise SystemExit(f"{requirement} has no wheel")
+
+
 def measure(options: argparse.Namespace, folder: Path) -> Row:
     wanted = REQUIREMENT.fullmatch(options.requirement)
     if not wanted:
         raise SystemExit(f"{options.requirement} is not such as torch==2.8.0 or jax[cuda12]==0.6.2")
     package, version = wanted["package"], wanted["version"]
     environment = folder / "site-packages"
-    platform = ["--python-version", options.python, "--python-platform", f"{options.host_arch}-manylinux_2_39"]
+    platform = ["--python-platform", f"{options.host_arch}-manylinux_2_39"]
     index = ["--index-url", options.index_url] if options.index_url else []
     install = [options.uv, "pip", "install", "--quiet", "--only-binary", ":all:", "--target", environment]
+    install += ["--python-version", options.python]
     if subprocess.run([*install, *platform, *index, options.requirement, *options.pins], check=False).returncode:
         raise SystemExit(f"{options.requirement} could not be installed")
 
@@ -172,6 +184,7 @@ def measure(options: argparse.Namespace, folder: Path) -> Row:
     description = folder / "description.json"
     description.write_text(json.dumps(described))
     toolkit, targets = main_code(described, package)
+    compiled = f"jax-{wanted['extra']}-plugin=={version}" if package == "jax" else options.requirement
     return Row(
         package=package,
         version=version,
@@ -180,6 +193,7 @@ def measure(options: argparse.Namespace, folder: Path) -> Row:
         host_arch=options.host_arch,
         on_pypi="false" if options.index_url else "true",
         python=least_python(environment, package, version),
+        newest_python=newest_python([options.uv, "pip", "compile", *platform, *index], compiled),
         toolkit=toolkit,
         targets=" ".join(targets),
         limits="; ".join(limits(probe, description, toolkit, targets)),

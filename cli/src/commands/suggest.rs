@@ -59,7 +59,10 @@ fn explain(suggestion: &Suggestion) -> anyhow::Result<String> {
         let selector = build.nodes.selector.as_ref().filter(|_| is_for_some(build));
         text.push_str(&how_to_install(build, selector)?);
         let variables = build.variables.iter().map(|(name, value)| format!("{name}={value}")).join(" ");
-        writeln!(text, "\n  To make uv and conda choose for these nodes on a machine with no GPU:")?;
+        writeln!(
+            text,
+            "\n  On a machine with no GPU, these variables make installers choose the right CUDA. Still name the release as above:"
+        )?;
         writeln!(text, "    export {}", printable(variables))?;
         write_findings(&mut text, "Why not a newer build:", "  ", &build.limits)?;
         write_findings(&mut text, "What a driver upgrade would allow:", "  ", &build.upgrades)?;
@@ -70,12 +73,13 @@ fn explain(suggestion: &Suggestion) -> anyhow::Result<String> {
 }
 
 fn how_to_install(build: &SuggestedBuild, selector: Option<&String>) -> anyhow::Result<String> {
+    let pythons = build.oldest_python.as_ref().zip(build.newest_python.as_ref());
     let rows = [
         ("selector", selector.cloned()),
         ("pip", build.pip.clone()),
         ("uv", build.uv.clone()),
         ("image", build.image.clone()),
-        ("Python", build.python.as_ref().map(|least| format!("{least} or later"))),
+        ("Python", pythons.map(|(oldest, newest)| format!("{oldest} to {newest}"))),
     ];
     output::table(rows.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?])))
 }

@@ -16,7 +16,7 @@ pub(crate) enum Fit {
     ThroughCudaCompat,
 }
 
-/// Why it does not run. No driver changes any but the last.
+/// Why it does not run. The later in this list, the nearer it is to running.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle {
     NoBuildFor(HostArch),
@@ -26,6 +26,13 @@ pub(crate) enum Obstacle {
     CannotCompile(Capability),
     Dependency(&'static str, Capability),
     DriverTooOld,
+    DriverTooOldForDependency(&'static str),
+}
+
+impl Obstacle {
+    pub(crate) fn is_of_driver(&self) -> bool {
+        matches!(self, Self::DriverTooOld | Self::DriverTooOldForDependency(_))
+    }
 }
 
 impl Variant {
@@ -79,14 +86,17 @@ impl Wheel {
             return Some(Obstacle::Dependency(&limit.dependency, device));
         }
         let driver = driver?;
-        let is_limited = limit.is_some_and(|limit| Some(driver.level) < limit.ends_at);
-        let loaded = load(&self.images, Some(toolkit), device, Some(driver));
-        (is_limited || loaded.is_err()).then_some(Obstacle::DriverTooOld)
+        if load(&self.images, Some(toolkit), device, Some(driver)).is_err() {
+            return Some(Obstacle::DriverTooOld);
+        }
+        let unmet = limit.filter(|limit| Some(driver.level) < limit.ends_at)?;
+        Some(Obstacle::DriverTooOldForDependency(&unmet.dependency))
     }
 }
 
 fn fit_of_image(toolkit: Toolkit, exempt_branches: &[u32], host: &Host) -> Result<Fit, Obstacle> {
-    if host.is_tegra() {
+    // From CUDA 13 on, Thor uses the toolkit and the images of Arm servers.
+    if host.is_tegra() && host.devices != [Capability::THOR_13] {
         return Err(Obstacle::NotForJetson);
     }
     if let Some(device) = host.devices.iter().find(|device| lacks_target(toolkit, **device)) {

@@ -30,6 +30,7 @@ struct WheelRow {
     host_arch: HostArch,
     on_pypi: bool,
     python: Option<LibraryVersion>,
+    newest_python: Option<LibraryVersion>,
     toolkit: Toolkit,
     #[serde(deserialize_with = "words")]
     targets: Vec<AnyTarget>,
@@ -87,7 +88,7 @@ impl From<WheelRow> for Variant {
         };
         let wheel = Wheel {
             is_on_pypi: row.on_pypi,
-            least_python: row.python,
+            pythons: row.python.zip(row.newest_python).map(|(oldest, newest)| oldest..=newest),
             images: row.targets.iter().filter_map(image).collect(),
             limits: row.limits,
         };

@@ -1,6 +1,7 @@
 //! One release of a prebuilt package for one CUDA, with its build for each host architecture.
 
 use std::fmt::{self, Display};
+use std::ops::RangeInclusive;
 
 use crate::gpu::{Capability, CudaLevel, Image, LibraryVersion, Toolkit};
 use crate::value::{HostArch, keyword_enum};
@@ -48,7 +49,7 @@ pub(super) enum Contents {
 
 pub(super) struct Wheel {
     pub(super) is_on_pypi: bool,
-    pub(super) least_python: Option<LibraryVersion>,
+    pub(super) pythons: Option<RangeInclusive<LibraryVersion>>,
     pub(super) images: Vec<Image>,
     pub(super) limits: Vec<DependencyLimit>,
 }
@@ -84,10 +85,10 @@ impl Variant {
         self.builds.iter().map(|build| build.date.as_str()).max().unwrap_or_default()
     }
 
-    /// Each release of PyTorch has the same Python on every platform, but only measured rows state it.
-    pub(crate) fn least_python(&self) -> Option<&'static LibraryVersion> {
+    /// Each release of PyTorch has the same Pythons on every platform, but only measured rows state them.
+    pub(crate) fn pythons(&self) -> Option<&'static RangeInclusive<LibraryVersion>> {
         let of_release = self.package.variants().iter().filter(|other| other.version == self.version);
-        of_release.flat_map(|other| &other.builds).find_map(|build| build.wheel()?.least_python.as_ref())
+        of_release.flat_map(|other| &other.builds).find_map(|build| build.wheel()?.pythons.as_ref())
     }
 
     /// What tells it from the other variants of its release.

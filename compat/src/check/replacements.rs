@@ -61,7 +61,10 @@ impl<'a> Replacements<'a> {
     ) -> Option<(&'static Variant, Vec<Host>, Suits)> {
         let all = self.nodes.gpus.iter().filter(|gpus| gpus.vendor == Vendor::Nvidia).collect_vec();
         let own = all.iter().copied().filter(|gpus| failing.contains(&gpus.group_id)).collect_vec();
-        [(all, Suits::AllNodes), (own, Suits::TheseNodes)].into_iter().find_map(|(gpus, suits)| {
+        let is_known =
+            all.iter().all(|gpus| !gpus.has_unknown_gpu && gpus.group.profile().driver().is_some());
+        let suits_all = if is_known { Suits::AllNodes } else { Suits::KnownNodes };
+        [(all, suits_all), (own, Suits::TheseNodes)].into_iter().find_map(|(gpus, suits)| {
             let profiles = gpus.iter().map(|gpus| gpus.group.profile());
             let hosts = profiles.dedup().filter_map(Host::of).sorted().dedup().collect_vec();
             Some((find(&hosts).filter(|_| !hosts.is_empty())?, hosts, suits))

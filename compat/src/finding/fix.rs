@@ -35,6 +35,8 @@ pub(crate) enum Fix {
     UseDriverBranch(u32),
     UseDriverFrom(CudaLevel),
     UpgradeDriver(DriverUpgrade),
+    /// To no later branch than this one, which is the last for the node's GPUs.
+    UpgradeDriverUpTo(DriverUpgrade, u32),
     UpgradeToAnyNewerDriver,
     /// Only code that compiles PTX at run time needs it.
     UpgradeDriverForJit(DriverUpgrade),
@@ -95,6 +97,8 @@ pub(crate) enum Fix {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Suits {
     AllNodes,
+    /// All, unless a GPU or driver that is unknown stands in the way.
+    KnownNodes,
     /// Only those with the finding, because nothing suits all.
     TheseNodes,
 }

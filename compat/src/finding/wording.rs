@@ -39,6 +39,9 @@ impl Fix {
             Self::UseDriverBranch(branch) => format!("use a driver of branch {branch}"),
             Self::UseDriverFrom(level) => format!("use a driver that provides CUDA {level} or later"),
             Self::UpgradeDriver(upgrade) => driver_upgrade(upgrade),
+            Self::UpgradeDriverUpTo(upgrade, last) => {
+                format!("{}, but not past branch {last}, which is the last for these GPUs", driver_upgrade(upgrade))
+            }
             Self::UpgradeToAnyNewerDriver => "upgrade the driver".into(),
             Self::UpgradeDriverForJit(upgrade) => {
                 format!("if your code compiles PTX at run time, {}", driver_upgrade(upgrade))
@@ -149,6 +152,9 @@ fn build_with(device: &GpuCapability, toolkits: Option<&str>) -> String {
 fn for_nodes(what: &str, suits: Suits) -> String {
     match suits {
         Suits::AllNodes => format!("for a {what} that suits all checked nodes"),
+        Suits::KnownNodes => {
+            format!("for a {what} that suits the checked nodes whose GPUs and driver are known")
+        }
         Suits::TheseNodes => format!("no one {what} suits all checked nodes; for these nodes"),
     }
 }
@@ -171,6 +177,11 @@ fn library_fix(fix: &LibraryFix) -> String {
 fn container_fix(fix: &ContainerFix) -> String {
     match fix {
         ContainerFix::UseOlderBase => "use a base image for an older CUDA".into(),
+        ContainerFix::UseBase(image, Suits::TheseNodes) => {
+            format!(
+                "no one base image suits all checked nodes without cuda-compat; for these nodes, use {image}"
+            )
+        }
         ContainerFix::UseBase(image, suits) => format!("{}, use {image}", for_nodes("base image", *suits)),
         ContainerFix::AvoidCudaCompat(image) => format!("if you do not want cuda-compat, use {image}"),
         ContainerFix::Correct(variable) => format!("change the image's {variable}"),

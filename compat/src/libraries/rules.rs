@@ -66,6 +66,16 @@ pub(crate) fn first_version_without(hazard: Code) -> Option<&'static LibraryVers
     HAZARDS.iter().find(|row| row.code == hazard)?.below.as_ref()
 }
 
+/// What a hazard does, if this version of its library has it on one of `devices`.
+pub(crate) fn effect_of_hazard(
+    hazard: Code,
+    version: &LibraryVersion,
+    devices: &[Capability],
+) -> Option<&'static str> {
+    let row = HAZARDS.iter().find(|row| row.code == hazard)?;
+    (row.concerns_version(version) && row.concerns_any(devices)).then_some(row.effect.as_str())
+}
+
 /// The CUDA release that brought this cuSPARSE; `None` before nvJitLink existed.
 pub(super) fn release_of_cusparse(version: &LibraryVersion) -> Option<CudaLevel> {
     static ROWS: LazyLock<Vec<CusparseRow>> =

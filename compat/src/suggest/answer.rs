@@ -53,11 +53,14 @@ pub struct SuggestedBuild {
     pub pip: Option<String>,
     /// The shell line for uv; null for an image.
     pub uv: Option<String>,
-    /// The oldest Python that it takes; null for an image.
-    pub python: Option<LibraryVersion>,
+    /// The oldest Python that it has wheels for; null for an image.
+    pub oldest_python: Option<LibraryVersion>,
+    /// The newest Python that it has wheels for; null for an image.
+    pub newest_python: Option<LibraryVersion>,
     /// The image's reference; null for wheels.
     pub image: Option<String>,
-    /// The variables that make uv and conda resolve for these nodes on a builder with no GPU.
+    /// The variables that make uv and conda choose the CUDA for these nodes on a builder with no GPU. They do not choose
+    /// the release.
     pub variables: BTreeMap<String, String>,
     /// Why each newer build does not run, with the nodes.
     pub limits: Vec<Finding>,

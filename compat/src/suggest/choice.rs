@@ -9,8 +9,9 @@ use super::hosts::HostNodes;
 use super::limits::{limits, upgrades};
 use crate::catalog::{Fit, Host, Install, Prebuilt, Variant};
 use crate::code::Code;
-use crate::finding::{ContainerFix, Findings, Fix, Note, RequestFix};
+use crate::finding::{ContainerFix, Findings, Fix, LibraryFix, Note, RequestFix};
 use crate::fleet::{Census, NodeGroups};
+use crate::libraries::{effect_of_hazard, first_version_without};
 
 pub(super) struct Choice<'a> {
     pub(super) variant: &'static Variant,
@@ -52,7 +53,8 @@ impl Choice<'_> {
             pip: install.as_ref().map(Install::pip),
             uv: install.as_ref().map(Install::uv),
             requirements: install.map(|install| install.requirements).unwrap_or_default(),
-            python: variant.least_python().cloned(),
+            oldest_python: variant.pythons().map(|range| range.start().clone()),
+            newest_python: variant.pythons().map(|range| range.end().clone()),
             image: variant.is_image().then(|| variant.to_string()),
             variables: self.variables(),
             limits: limits(self.better(), &self.hosts).finish(census),
@@ -92,12 +94,26 @@ impl Choice<'_> {
             warnings.add(Note::new(Code::NewerMayExist, message), []);
         }
         for (host, groups) in &self.hosts {
+            if let Some(note) = self.hazard_of_cublas(host) {
+                warnings.add(note, *groups);
+            }
             if host.driver.is_none() {
                 warnings.add(self.unknown_driver(host), *groups);
             } else if variant.fit(host) == Ok(Fit::ThroughCudaCompat) {
                 warnings.add(self.through_cuda_compat(), *groups);
             }
         }
+    }
+
+    /// A build brings the cuBLAS of its own CUDA, or a later one of that major.
+    fn hazard_of_cublas(&self, host: &Host) -> Option<Note> {
+        let (variant, toolkit) = (self.variant, self.variant.toolkit);
+        let code = Code::CublasStreamCorruption;
+        let effect = effect_of_hazard(code, &toolkit.to_string().parse().ok()?, &host.devices)?;
+        let note = Note::new(code, format!("{variant} brings the cuBLAS of CUDA {toolkit}, which {effect}"));
+        let build =
+            format!("a build for CUDA {} or later, where the nodes allow it", first_version_without(code)?);
+        Some(note.fix(LibraryFix::Install(build)))
     }
 
     fn unknown_driver(&self, host: &Host) -> Note {

@@ -9,6 +9,7 @@ use crate::catalog::{Host, Obstacle, Prebuilt, Variant};
 use crate::code::Code;
 use crate::finding::{Findings, Fix, Note};
 use crate::gpu::tables;
+use crate::toolchain::DriverUpgrade;
 
 impl Obstacle {
     fn code(&self) -> Code {
@@ -17,7 +18,7 @@ impl Obstacle {
             Self::NoCode(_) => Code::NoKernelImage,
             Self::CannotCompile(_) => Code::CompilerLacksDevice,
             Self::Dependency(..) => Code::LibraryHazard,
-            Self::DriverTooOld => Code::DriverTooOld,
+            Self::DriverTooOld | Self::DriverTooOldForDependency(_) => Code::DriverTooOld,
         }
     }
 
@@ -25,7 +26,7 @@ impl Obstacle {
     fn problem(&self) -> String {
         match self {
             Self::NoBuildFor(arch) => format!("These builds are not known for {arch} hosts"),
-            Self::NotForJetson => "These builds are not for Jetson".to_owned(),
+            Self::NotForJetson => "These builds are not for this Jetson".to_owned(),
             Self::NoCode(device) => format!("These builds have no code for compute capability {device}"),
             Self::CannotCompile(device) => {
                 format!("These builds cannot compile for compute capability {device}")
@@ -34,6 +35,9 @@ impl Obstacle {
                 format!("These builds bring a {name} that fails on compute capability {device}")
             }
             Self::DriverTooOld => "These builds need a newer driver".to_owned(),
+            Self::DriverTooOldForDependency(name) => {
+                format!("These builds bring a {name} that needs a newer driver")
+            }
         }
     }
 }
@@ -42,18 +46,26 @@ impl Obstacle {
 pub(super) fn limits(better: &'static [Variant], hosts: &[HostNodes<'_>]) -> Findings {
     let mut limits = Findings::default();
     for (host, groups) in hosts {
-        let mut refused = BTreeMap::<_, Vec<_>>::new();
-        for variant in better {
-            if let Err(obstacle) = variant.fit(host) {
-                refused.entry(obstacle).or_default().push(variant);
-            }
-        }
-        for (obstacle, variants) in refused {
-            let message = format!("{}: {}", obstacle.problem(), as_ranges(&variants, better));
+        for (obstacle, message) in refusals(better, host) {
             limits.add(Note::new(obstacle.code(), message), *groups);
         }
     }
     limits
+}
+
+/// Each obstacle that some of `variants` have on `host`, with a sentence that lists them.
+fn refusals(variants: &'static [Variant], host: &Host) -> BTreeMap<Obstacle, String> {
+    let mut refused = BTreeMap::<_, Vec<_>>::new();
+    for variant in variants {
+        if let Err(obstacle) = variant.fit(host) {
+            refused.entry(obstacle).or_default().push(variant);
+        }
+    }
+    let with_sentence = |(obstacle, own): (Obstacle, Vec<_>)| {
+        let sentence = format!("{}: {}", obstacle.problem(), as_ranges(&own, variants));
+        (obstacle, sentence)
+    };
+    refused.into_iter().map(with_sentence).collect()
 }
 
 /// As `2.12.1 to 2.16.0 for cu132; 2.11.0 for cu128`. `listed` are some of `all`, and a range has no gap in `all`.
@@ -78,7 +90,7 @@ pub(super) fn upgrades(better: &'static [Variant], hosts: &[HostNodes<'_>]) -> F
         let refusing =
             hosts.iter().filter_map(|(host, groups)| Some((variant.fit(host).err()?, host, groups)));
         let refusing = refusing.collect_vec();
-        if refusing.iter().any(|(obstacle, ..)| *obstacle != Obstacle::DriverTooOld) {
+        if refusing.iter().any(|(obstacle, ..)| !obstacle.is_of_driver()) {
             return None;
         }
         let mut upgrades = Findings::default();
@@ -92,18 +104,23 @@ pub(super) fn upgrades(better: &'static [Variant], hosts: &[HostNodes<'_>]) -> F
 
 fn allowing(variant: &'static Variant, host: &Host) -> Option<Note> {
     let note = Note::new(Code::DriverTooOld, format!("{variant} needs a newer driver"));
-    Some(note.fix(Fix::UpgradeDriver(variant.least_driver(host)?)))
+    Some(note.fix(upgrade_of(host, variant.least_driver(host)?)))
+}
+
+fn upgrade_of(host: &Host, upgrade: DriverUpgrade) -> Fix {
+    match host.last_driver_branch() {
+        Some(last) => Fix::UpgradeDriverUpTo(upgrade, last),
+        None => Fix::UpgradeDriver(upgrade),
+    }
 }
 
 /// For a host on which no variant runs.
 pub(super) fn why_uncovered(package: Prebuilt, host: &Host) -> Note {
     let variants = package.variants();
-    let with_upgrade = variants.iter().filter_map(|variant| Some((variant.least_driver(host)?, variant)));
-    if let Some((upgrade, variant)) = with_upgrade.min_by(|a, b| a.0.cmp(&b.0)) {
-        let message = format!(
-            "The driver is too old for every build in gpufleet's table. A newer one allows {variant}"
-        );
-        return Note::new(Code::DriverTooOld, message).fix(Fix::UpgradeDriver(upgrade));
+    let nearest = refusals(variants, host).pop_last().map(|(_, sentence)| sentence).unwrap_or_default();
+    let message = format!("No build in gpufleet's table runs there. {nearest}");
+    if let Some(upgrade) = variants.iter().filter_map(|variant| variant.least_driver(host)).min() {
+        return Note::new(Code::DriverTooOld, message).fix(upgrade_of(host, upgrade));
     }
     if let Some(device) = host.devices.iter().find(|device| tables().target(device.plain()).is_none()) {
         let message =
@@ -114,12 +131,10 @@ pub(super) fn why_uncovered(package: Prebuilt, host: &Host) -> Note {
         let alone = Host { devices: vec![device], ..host.clone() };
         variants.iter().any(|variant| variant.runs_on(&alone))
     };
-    let devices = host.devices.iter().join(" and ");
     if host.devices.iter().copied().all(runs_alone) {
+        let devices = host.devices.iter().join(" and ");
         let message = format!("No one build in gpufleet's table runs on compute capability {devices}");
         return Note::new(Code::NoPrebuilt, message).fix(Fix::SeparateGpus);
     }
-    let message =
-        format!("No build in gpufleet's table runs on compute capability {devices} with {} hosts", host.arch);
     Note::new(Code::NoPrebuilt, message).fix(Fix::SetNodesAside)
 }

@@ -79,15 +79,13 @@ fn conclusion(
     let nodes = counted(node_count, "node");
     let titles = builds.iter().map(|build| &build.title).join(" and ");
     let advice = match builds.len() {
-        _ if node_count == 0 => return "No node with a GPU matches".to_owned(),
+        _ if node_count == 0 => return format!("There is no node to suggest a build of {package} for"),
         0 => return format!("No build of {package} is known for the {nodes}"),
         1 if left_out == 0 => format!("Use {titles} on {nodes}"),
         1 => format!("Use {titles}"),
         _ => format!("No one build runs on all {nodes}. Use {titles}"),
     };
-    match (left_out, is_a_guess) {
-        (0, false) => advice,
-        (0, true) => format!("{advice}. This is a GUESS, because a driver is unknown"),
-        _ => format!("{advice}. That does NOT cover {left_out} of {nodes}"),
-    }
+    let guess = is_a_guess.then(|| "This is a GUESS, because a driver is unknown".to_owned());
+    let gap = (left_out > 0).then(|| format!("GPUs on {left_out} of {nodes} are NOT covered"));
+    [advice].into_iter().chain(guess).chain(gap).join(". ")
 }

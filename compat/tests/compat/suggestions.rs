@@ -71,6 +71,7 @@ fn volta_and_blackwell_share_one_older_release() {
     let build = &suggestion.builds[0];
     assert_eq!(build.pip.as_deref(), Some("pip install 'torch==2.10.0'"));
     assert!(build.is_measured && suggestion.warnings.is_empty());
+    assert_eq!(json!([build.oldest_python, build.newest_python]), json!(["3.10", "3.14"]));
     assert_eq!(
         brief(&build.limits),
         ["driver_too_old: rtx5090", "no_kernel_image: rtx5090", "no_kernel_image: v100"]
@@ -97,7 +98,31 @@ fn a_dependency_can_need_a_newer_driver_than_the_wheel() {
     let suggestion = suggest(Prebuilt::Torch, &nodes);
     assert_eq!(builds(&suggestion), ["torch 2.7.1 for cu118: p100"]);
     assert_eq!(brief(&suggestion.uncovered), ["driver_too_old: t4"]);
+    assert!(suggestion.uncovered[0].message.contains("a triton that needs a newer driver"));
     assert_eq!(suggestion.uncovered[0].fix.as_deref(), Some("Upgrade the driver to 525.60.13 or later"));
+    let for_pascal = suggestion.builds[0].upgrades[0].fix.as_deref().unwrap();
+    assert!(for_pascal.contains("525.60.13 or later, but not past branch 580"), "{for_pascal}");
+}
+
+#[test]
+fn a_cublas_that_can_corrupt_data_is_told_of() {
+    for (package, (driver, is_warned)) in
+        iproduct!([Prebuilt::Torch, Prebuilt::Jax], [("570.86.15", true), ("595.45.04", false)])
+    {
+        let suggestion = suggest(package, &[node("b200", "10.0", driver), node("h100", "9.0", driver)]);
+        assert_eq!(
+            brief(&suggestion.warnings).contains(&"cublas_stream_corruption: b200".to_owned()),
+            is_warned
+        );
+    }
+}
+
+#[test]
+fn of_the_jetsons_only_thor_gets_a_base_image() {
+    let nodes = [on_arm(node("thor", "11.0", "580.00")), on_arm(node("orin", "8.7", "540.4.0"))];
+    let suggestion = suggest(Prebuilt::CudaImage, &nodes);
+    assert_eq!(builds(&suggestion), ["nvidia/cuda:13.0.3-devel-ubuntu22.04: thor"]);
+    assert!(suggestion.uncovered[0].message.contains("not for this Jetson"));
 }
 
 #[test]
@@ -146,7 +171,7 @@ fn what_is_unknown_or_not_in_the_table_is_never_left_out_silently() {
     for (package, (odd, code)) in iproduct!(PACKAGES, &cases) {
         let suggestion = suggest(package, &[node("a100", "8.0", "580.178.04"), odd.clone()]);
         assert_eq!(brief(&suggestion.uncovered), [format!("{code}: n")], "{package} {odd}");
-        assert!(!suggestion.complete && suggestion.message.ends_with("NOT cover 1 of 2 nodes"));
+        assert!(!suggestion.complete && suggestion.message.ends_with("1 of 2 nodes are NOT covered"));
         assert_eq!(strings(&suggestion.builds[0].nodes.sample), ["a100"]);
     }
     let mixed = [node("a100", "8.0", "580.178.04"), node("mi300", "gfx942", "")];
@@ -160,6 +185,8 @@ fn an_unknown_driver_makes_it_a_guess() {
     assert_eq!(builds(&suggestion), ["torch 2.14.1 for cu126: v100"]);
     assert!(!suggestion.complete && suggestion.message.contains("GUESS"));
     assert_eq!(brief(&suggestion.warnings)[0], "driver_unknown: v100");
+    let with_gap = suggest(Prebuilt::Torch, &[node("v100", "7.0", ""), node("mi300", "gfx942", "")]);
+    assert!(with_gap.message.contains("GUESS") && with_gap.message.contains("NOT covered"));
 }
 
 #[test]
@@ -306,6 +333,7 @@ fn a_failing_check_names_the_build_that_suits_all_its_nodes() {
             "for these nodes, make a new environment with `pip install 'torch==2.14.1+cu126'",
         ),
         (vec![node("a100", "8.0", "550.54.15")], "'torch==2.14.1+cu126'"),
+        (vec![node("a100", "8.0", "550.54.15"), node("h100", "9.0", "")], "whose GPUs and driver are known"),
     ];
     for (nodes, words) in cases {
         let fixes = fixes(&for_cuda_13, &nodes);

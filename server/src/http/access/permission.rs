@@ -23,7 +23,7 @@ impl Permission {
         match (method.as_str(), route) {
             _ if route.starts_with("/tokens") => Self::Admin,
             ("GET" | "HEAD", _) => Self::Read,
-            ("POST", "/fleet/targets" | "/fleet/targets/{format}") => Self::Read,
+            ("POST", "/fleet/targets" | "/fleet/targets/{format}" | "/fleet/suggest/{package}") => Self::Read,
             ("POST", "/fleet/check" | "/fleet/impact" | "/fleet/place") => Self::Read,
             ("PUT" | "DELETE", "/artifacts/{name}") => Self::WriteArtifacts,
             ("POST", "/enrol") => Self::Enrol,
