@@ -57,6 +57,21 @@ def test_it_opens_on_the_answer(page, twelve):
     assert copied(page, "Copy the cmake value") == "70-real;75-real;80-real;89-real;90-real;90-virtual"
 
 
+def test_the_prebuilt_packages_are_those_of_the_api_for_the_pages_nodes(page, twelve):
+    lines = set()
+    for query in ("", "?selector=gpu.capability=9.0"):
+        page.goto(f"{twelve.url}/{query}")
+        for package, field, what in [
+            ("torch", "pip", "pip line"),
+            ("jax", "pip", "pip line"),
+            ("cuda-image", "image", "tag"),
+        ]:
+            (build,) = twelve.call("GET", f"/fleet/suggest/{package}{query}")["builds"]
+            assert copied(page, f"Copy the {what} of {build['title']}") == build[field]
+            lines.add(build[field])
+    assert len(lines) == 6
+
+
 @pytest.mark.parametrize(
     "fleet, query, cards",
     [

@@ -46,14 +46,16 @@ fn install(links: &Links, build: &SuggestedBuild, suggestion: &Suggestion) -> Ma
         @if let Some(image) = &build.image { (line("the tag", image)) }
         details {
             summary { "More about " (build.title) }
-            @if let (Some(oldest), Some(newest)) = (&build.oldest_python, &build.newest_python) {
-                p { "It needs Python " (oldest) " to " (newest) "." }
+            div.stack {
+                @if let (Some(oldest), Some(newest)) = (&build.oldest_python, &build.newest_python) {
+                    p { "It needs Python " (oldest) " to " (newest) "." }
+                }
+                @if let Some(uv) = &build.uv { (line("the uv line", uv)) }
+                p { "On a machine with no GPU, these variables make installers choose the right CUDA. Still name the release as above." }
+                (line("the variables", &format!("export {variables}")))
+                (list(links, "Why not a newer build", &build.limits))
+                (list(links, "What a driver upgrade would allow", &build.upgrades))
             }
-            @if let Some(uv) = &build.uv { (line("the uv line", uv)) }
-            p { "On a machine with no GPU, these variables make installers choose the right CUDA. Still name the release as above." }
-            (line("the variables", &format!("export {variables}")))
-            (list(links, "Why not a newer build", &build.limits))
-            (list(links, "What a driver upgrade would allow", &build.upgrades))
         }
     }
 }
