@@ -63,8 +63,8 @@ impl<'a> Replacements<'a> {
         let own = all.iter().copied().filter(|gpus| failing.contains(&gpus.group_id)).collect_vec();
         let is_known =
             all.iter().all(|gpus| !gpus.has_unknown_gpu && gpus.group.profile().driver().is_some());
-        let suits_all = if is_known { Suits::AllNodes } else { Suits::KnownNodes };
-        [(all, suits_all), (own, Suits::TheseNodes)].into_iter().find_map(|(gpus, suits)| {
+        let suits_all = if is_known { Suits::All } else { Suits::AllKnown };
+        [(all, suits_all), (own, Suits::OnlyFailing)].into_iter().find_map(|(gpus, suits)| {
             let profiles = gpus.iter().map(|gpus| gpus.group.profile());
             let hosts = profiles.dedup().filter_map(Host::of).sorted().dedup().collect_vec();
             Some((find(&hosts).filter(|_| !hosts.is_empty())?, hosts, suits))

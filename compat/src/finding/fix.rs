@@ -96,11 +96,11 @@ pub(crate) enum Fix {
 /// Which nodes a replacement is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Suits {
-    AllNodes,
+    All,
     /// All, unless a GPU or driver that is unknown stands in the way.
-    KnownNodes,
+    AllKnown,
     /// Only those with the finding, because nothing suits all.
-    TheseNodes,
+    OnlyFailing,
 }
 
 /// A change to a compiler's flags.

@@ -151,11 +151,11 @@ fn build_with(device: &GpuCapability, toolkits: Option<&str>) -> String {
 
 fn for_nodes(what: &str, suits: Suits) -> String {
     match suits {
-        Suits::AllNodes => format!("for a {what} that suits all checked nodes"),
-        Suits::KnownNodes => {
+        Suits::All => format!("for a {what} that suits all checked nodes"),
+        Suits::AllKnown => {
             format!("for a {what} that suits the checked nodes whose GPUs and driver are known")
         }
-        Suits::TheseNodes => format!("no one {what} suits all checked nodes; for these nodes"),
+        Suits::OnlyFailing => format!("no one {what} suits all checked nodes; for these nodes"),
     }
 }
 
@@ -177,7 +177,7 @@ fn library_fix(fix: &LibraryFix) -> String {
 fn container_fix(fix: &ContainerFix) -> String {
     match fix {
         ContainerFix::UseOlderBase => "use a base image for an older CUDA".into(),
-        ContainerFix::UseBase(image, Suits::TheseNodes) => {
+        ContainerFix::UseBase(image, Suits::OnlyFailing) => {
             format!(
                 "no one base image suits all checked nodes without cuda-compat; for these nodes, use {image}"
             )
