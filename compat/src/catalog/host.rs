@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::gpu::{Brand, Capability, CudaDriver, Vendor, tables};
+use crate::gpu::{Brand, Capability, CudaDriver, Vendor};
 use crate::node::Profile;
 use crate::toolchain::NvidiaHost;
 use crate::value::{HostArch, Text};
@@ -34,11 +34,6 @@ impl Host {
             driver,
             is_for_data_centre,
         })
-    }
-
-    /// The last driver branch that supports all its GPUs, if NVIDIA has named one.
-    pub(crate) fn last_driver_branch(&self) -> Option<u32> {
-        self.devices.iter().filter_map(|device| tables().target(device.plain())?.last_driver_branch).min()
     }
 
     pub(super) fn is_tegra(&self) -> bool {

@@ -207,7 +207,9 @@ impl<'a> Causes<'a> {
     pub(super) fn finish(self, census: &Census, replacements: Option<&Replacements<'_>>) -> Vec<Cause> {
         let cause = |(judgement, culprits): (&Judgement, &Culprits<'a>)| {
             let named = replacements.map(|own| own.fixes(judgement, &culprits.frameworks, &culprits.groups));
-            let fix = WordedFix::from(named.as_ref().unwrap_or(&judgement.fixes).phrase());
+            let fixes = named.unwrap_or_else(|| judgement.fixes.clone());
+            let fix =
+                WordedFix::from(fixes.for_devices(census.nvidia_capabilities(&culprits.groups)).phrase());
             Cause {
                 verdict: judgement.verdict,
                 unrecognized_verdict: None,

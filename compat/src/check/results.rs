@@ -148,8 +148,9 @@ impl<'a> Results<'a> {
             if self.detail != Detail::Everything {
                 continue;
             }
+            let fixes = judgement.fixes.for_devices(self.census.nvidia_capabilities(&groups));
             let nodes = self.node_sets.entry(groups).or_insert_with_key(|groups| self.census.nodes(groups));
-            let fix = WordedFix::from(judgement.fixes.phrase());
+            let fix = WordedFix::from(fixes.phrase());
             self.results.push(CheckResult {
                 binary: subject.name.clone(),
                 verdict: judgement.verdict,

@@ -1,8 +1,10 @@
 //! The findings on a driver that cannot drive one of its node's GPUs, whatever is built.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Fix, Note};
 use crate::code::Code;
-use crate::gpu::{Capability, CudaDriver};
+use crate::gpu::{Capability, CudaDriver, tables};
 use crate::node::Profile;
 
 /// The open kernel module drives nothing older.
@@ -17,6 +19,17 @@ pub(crate) fn driver_mismatch(driver: &CudaDriver, device: Capability) -> Option
     let message =
         format!("The driver is older than compute capability {device}, which came with CUDA {first}");
     Some(Note::new(Code::DriverPredatesDevice, message).fix(Fix::UseDriverFrom(first)))
+}
+
+/// A caution for each driver branch that is the last for some of `devices`.
+pub(crate) fn last_branches(devices: impl IntoIterator<Item = Capability>) -> impl Iterator<Item = Fix> {
+    let mut by_branch = BTreeMap::<_, BTreeSet<_>>::new();
+    for device in devices {
+        if let Some(last) = tables().target(device.plain()).and_then(|target| target.last_driver_branch) {
+            by_branch.entry(last).or_default().insert(device);
+        }
+    }
+    by_branch.into_iter().map(|(last, devices)| Fix::StayWithinBranch(last, Vec::from_iter(devices)))
 }
 
 pub(crate) fn wrong_kernel_module(profile: &Profile) -> Option<Note> {

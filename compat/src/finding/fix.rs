@@ -4,8 +4,10 @@ use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
 use super::Phrase;
+use super::driver::last_branches;
 use crate::gpu::{
-    AmdTarget, AnyTarget, CudaLevel, DriverVersion, GpuCapability, PtxIsa, PtxTarget, Target, Toolkit,
+    AmdTarget, AnyTarget, Capability, CudaLevel, DriverVersion, GpuCapability, PtxIsa, PtxTarget, Target,
+    Toolkit,
 };
 use crate::node::LabelKey;
 use crate::toolchain::DriverUpgrade;
@@ -35,8 +37,8 @@ pub(crate) enum Fix {
     UseDriverBranch(u32),
     UseDriverFrom(CudaLevel),
     UpgradeDriver(DriverUpgrade),
-    /// To no later branch than this one, which is the last for the node's GPUs.
-    UpgradeDriverUpTo(DriverUpgrade, u32),
+    /// A caution for any upgrade: this branch is the last for these devices.
+    StayWithinBranch(u32, Vec<Capability>),
     UpgradeToAnyNewerDriver,
     /// Only code that compiles PTX at run time needs it.
     UpgradeDriverForJit(DriverUpgrade),
@@ -192,6 +194,21 @@ pub(crate) enum RequestFix {
     ListSlurmNodes,
 }
 
+impl Fix {
+    fn asks_for_newer_driver(&self) -> bool {
+        matches!(
+            self,
+            Self::UseDriverFrom(_)
+                | Self::UpgradeDriver(_)
+                | Self::UpgradeToAnyNewerDriver
+                | Self::UpgradeDriverForJit(_)
+                | Self::UpgradeDriverFor(..)
+                | Self::Unblock(_, Some(_))
+                | Self::Container(ContainerFix::MatchLibcuda(_))
+        )
+    }
+}
+
 impl From<RequestFix> for Fix {
     fn from(fix: RequestFix) -> Self {
         Self::Request(fix)
@@ -235,6 +252,17 @@ impl Fixes {
             Some(alternatives) => alternatives.extend(more),
             None => *self = Self::any_of(more),
         }
+    }
+
+    /// Told to upgrade, people take the newest driver, which may have dropped one of `devices`. The caution is added
+    /// once a finding has all its nodes, so that it does not split one cause in two.
+    pub(crate) fn for_devices(mut self, devices: impl IntoIterator<Item = Capability>) -> Self {
+        let upgrade =
+            self.0.iter().rposition(|alternatives| alternatives.iter().any(Fix::asks_for_newer_driver));
+        if let Some(next) = upgrade.map(|upgrade| upgrade + 1) {
+            self.0.splice(next..next, last_branches(devices).map(|caution| vec![caution]));
+        }
+        self
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Fix> {

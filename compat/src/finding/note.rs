@@ -96,6 +96,10 @@ impl Findings {
 
     /// By code, then by message.
     pub(crate) fn finish(self, census: &Census) -> Vec<Finding> {
-        self.0.into_iter().map(|(note, groups)| Finding::new(note, census.nodes(&groups))).collect()
+        let finding = |(note, groups): (Note, NodeGroups)| {
+            let fixes = note.fixes.for_devices(census.nvidia_capabilities(&groups));
+            Finding::new(Note { fixes, ..note }, census.nodes(&groups))
+        };
+        self.0.into_iter().map(finding).collect()
     }
 }

@@ -39,8 +39,8 @@ impl Fix {
             Self::UseDriverBranch(branch) => format!("use a driver of branch {branch}"),
             Self::UseDriverFrom(level) => format!("use a driver that provides CUDA {level} or later"),
             Self::UpgradeDriver(upgrade) => driver_upgrade(upgrade),
-            Self::UpgradeDriverUpTo(upgrade, last) => {
-                format!("{}, but not past branch {last}, which is the last for these GPUs", driver_upgrade(upgrade))
+            Self::StayWithinBranch(last, devices) => {
+                format!("on nodes with compute capability {}, use no driver branch after {last}", devices.iter().join(" or "))
             }
             Self::UpgradeToAnyNewerDriver => "upgrade the driver".into(),
             Self::UpgradeDriverForJit(upgrade) => {

@@ -10,7 +10,7 @@ use super::counting::StatusRule;
 use super::describe::Describer;
 use super::kind::NodeKind;
 use super::selector::{Selector, SelectorKey};
-use crate::gpu::GpuCapability;
+use crate::gpu::{Capability, GpuCapability};
 use crate::node::{LabelValue, Labels, Profile, Stack};
 use crate::value::{NodeId, Text};
 
@@ -230,6 +230,11 @@ impl<'a> Census<'a> {
     /// The nodes in these groups.
     pub(crate) fn count(&self, groups: &NodeGroups) -> u64 {
         groups.iter().map(|id| self.groups[*id].count).sum()
+    }
+
+    /// Those of these groups' GPUs, with repeats.
+    pub(crate) fn nvidia_capabilities(&self, groups: &NodeGroups) -> impl Iterator<Item = Capability> {
+        groups.iter().flat_map(|id| self.groups[*id].profile().nvidia_capabilities())
     }
 
     /// The first ten names of these groups' GPUs of the wanted capabilities, by capability.

@@ -86,12 +86,14 @@ pub(super) fn check_toolkit_isa<'a>(
 ) -> Result<(), Refusal> {
     let isa = tables().highest_isa(toolkit.level(), None).filter(|_| tables().knows_level(toolkit.level()));
     let reads = |driver: CudaDriver| driver.reads(isa, Some(toolkit)).is_ok();
-    let too_old = describe(groups.filter(|group| group.driver().is_some_and(|driver| !reads(driver))));
-    if too_old.is_empty() {
+    let groups = groups.filter(|group| group.driver().is_some_and(|driver| !reads(driver))).collect_vec();
+    if groups.is_empty() {
         return Ok(());
     }
+    let too_old = describe(groups.iter().copied());
     let cause = format!("Some drivers cannot read the PTX that nvcc and NVRTC {toolkit} write: {too_old}.");
-    Err(Refusal::new(Code::PtxTooNew, cause).fixes([Fix::UseOlderToolkit, Fix::UpgradeToAnyNewerDriver]))
+    Err(Refusal::new(Code::PtxTooNew, cause)
+        .fixes_on(groups, [Fix::UseOlderToolkit, Fix::UpgradeToAnyNewerDriver]))
 }
 
 fn describe<'a>(groups: impl Iterator<Item = &'a Group>) -> String {

@@ -127,7 +127,7 @@ impl PackageManager {
             Toolkit::released().filter(serves_build).filter(is_taken).minmax().into_option()
         else {
             return Err(match toolkit_beyond_drivers(build, &rejected) {
-                Some(needed) => refusal.fix(Fix::UseDriverFrom(needed.level())),
+                Some(needed) => refusal.fixes_on(&build.groups, [Fix::UseDriverFrom(needed.level())]),
                 None => {
                     let holders = holders(build, &rejected, toolkit);
                     Refusal::new(Code::TargetUnspellable, format!("{cause}.{holders} {SPLIT_BUILD}."))

@@ -2,6 +2,7 @@
 
 use crate::code::Code;
 use crate::finding::{Finding, Fix, Fixes, Phrase, RequestFix};
+use crate::plan::Group;
 
 /// Why a plan cannot be written in a format.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -53,7 +54,21 @@ impl Refusal {
 
     /// Any one of `alternatives` is enough.
     pub(super) fn fixes(self, alternatives: impl IntoIterator<Item = Fix>) -> Self {
-        let phrase = self.phrase.text(" ").then(Fixes::any_of(alternatives).phrase()).text(".");
+        self.followed_by(&Fixes::any_of(alternatives))
+    }
+
+    /// As `fixes`, where one of them is a newer driver for the nodes of `groups`.
+    pub(super) fn fixes_on<'a>(
+        self,
+        groups: impl IntoIterator<Item = &'a Group>,
+        alternatives: impl IntoIterator<Item = Fix>,
+    ) -> Self {
+        let devices = groups.into_iter().filter_map(|group| group.capability.nvidia());
+        self.followed_by(&Fixes::any_of(alternatives).for_devices(devices))
+    }
+
+    fn followed_by(self, fixes: &Fixes) -> Self {
+        let phrase = self.phrase.text(" ").then(fixes.phrase()).text(".");
         Self { code: self.code, detail: phrase.to_string(), phrase }
     }
 }

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::Advice;
 use super::node_kinds::NodeKind;
-use crate::finding::Fix;
-use crate::fleet::{Census, NodeGroups, NodeSet};
+use crate::finding::{Fix, last_branches};
+use crate::fleet::{Census, NodeGroups};
+use crate::gpu::Capability;
 use crate::toolchain::{DriverUpgrade, Toolchain};
 
 /// Only the nodes that `toolchain` cannot serve are touched, and only those that no driver helps are retired.
@@ -22,16 +25,22 @@ pub(super) fn to_use(
         }
     }
     let newest_first = steps.into_iter().rev();
-    newest_first.map(|(upgrade, groups)| step(toolchain, upgrade, census.nodes(&groups))).collect()
+    newest_first.map(|(upgrade, groups)| step(toolchain, upgrade, &groups, census)).collect()
 }
 
-fn step(toolchain: &Toolchain, upgrade: Option<DriverUpgrade>, nodes: NodeSet) -> Advice {
+fn step(
+    toolchain: &Toolchain,
+    upgrade: Option<DriverUpgrade>,
+    groups: &NodeGroups,
+    census: &Census,
+) -> Advice {
+    let nodes = census.nodes(groups);
     match upgrade {
         Some(upgrade) => Advice {
             action: "upgrade_driver".to_owned(),
             driver: upgrade.version().cloned(),
             driver_cuda: Some(upgrade.level()),
-            message: format!("To use {toolchain}, {}", Fix::UpgradeDriver(upgrade).phrase()),
+            message: upgrade_message(toolchain, upgrade, census.nvidia_capabilities(groups)),
             nodes,
         },
         None => Advice {
@@ -44,4 +53,14 @@ fn step(toolchain: &Toolchain, upgrade: Option<DriverUpgrade>, nodes: NodeSet) -
             nodes,
         },
     }
+}
+
+fn upgrade_message(
+    toolchain: &Toolchain,
+    upgrade: DriverUpgrade,
+    devices: impl Iterator<Item = Capability>,
+) -> String {
+    let advice = format!("To use {toolchain}, {}", Fix::UpgradeDriver(upgrade).phrase());
+    let cautions = last_branches(devices).map(|caution| caution.phrase().capitalised().to_string());
+    [advice].into_iter().chain(cautions).join(". ")
 }

@@ -9,7 +9,6 @@ use crate::catalog::{Host, Obstacle, Prebuilt, Variant};
 use crate::code::Code;
 use crate::finding::{Findings, Fix, Note};
 use crate::gpu::tables;
-use crate::toolchain::DriverUpgrade;
 
 impl Obstacle {
     fn code(&self) -> Code {
@@ -104,14 +103,7 @@ pub(super) fn upgrades(better: &'static [Variant], hosts: &[HostNodes<'_>]) -> F
 
 fn allowing(variant: &'static Variant, host: &Host) -> Option<Note> {
     let note = Note::new(Code::DriverTooOld, format!("{variant} needs a newer driver"));
-    Some(note.fix(upgrade_of(host, variant.least_driver(host)?)))
-}
-
-fn upgrade_of(host: &Host, upgrade: DriverUpgrade) -> Fix {
-    match host.last_driver_branch() {
-        Some(last) => Fix::UpgradeDriverUpTo(upgrade, last),
-        None => Fix::UpgradeDriver(upgrade),
-    }
+    Some(note.fix(Fix::UpgradeDriver(variant.least_driver(host)?)))
 }
 
 /// For a host on which no variant runs.
@@ -120,7 +112,7 @@ pub(super) fn why_uncovered(package: Prebuilt, host: &Host) -> Note {
     let nearest = refusals(variants, host).pop_last().map(|(_, sentence)| sentence).unwrap_or_default();
     let message = format!("No build in gpufleet's table runs there. {nearest}");
     if let Some(upgrade) = variants.iter().filter_map(|variant| variant.least_driver(host)).min() {
-        return Note::new(Code::DriverTooOld, message).fix(upgrade_of(host, upgrade));
+        return Note::new(Code::DriverTooOld, message).fix(Fix::UpgradeDriver(upgrade));
     }
     if let Some(device) = host.devices.iter().find(|device| tables().target(device.plain()).is_none()) {
         let message =

@@ -182,7 +182,8 @@ impl<'a> Causes<'a> {
         for (environment, hazard) in all_hazards(group.profile(), group.stack()) {
             let note = hazard.note;
             let severity = note.code.severity().of_problem().unwrap_or(Severity::Hazard);
-            let text = CauseText { message: note.message, fix: note.fixes.phrase().to_string() };
+            let fixes = note.fixes.for_devices(group.profile().nvidia_capabilities());
+            let text = CauseText { message: note.message, fix: fixes.phrase().to_string() };
             let evidence = self.add(id, severity, note.code.as_str(), text);
             evidence.paths.extend(hazard.paths.into_iter().map(Text::as_str));
             evidence.environments.insert(environment);

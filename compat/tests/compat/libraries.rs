@@ -94,7 +94,10 @@ fn triton_is_judged_by_its_own_copies_of_ptxas() {
 fn no_fix_is_a_driver_that_has_dropped_the_gpu() {
     let fix = |gpu, driver| problems(&[installed(node("n", gpu, driver), "cupti=12.4")])[0]["fix"].clone();
     assert_eq!(fix("3.7", "470.256.02"), "Install CUPTI 11");
-    assert_eq!(fix("7.0", "470.256.02"), "Install CUPTI 11, or upgrade the driver");
+    assert_eq!(
+        fix("7.0", "470.256.02"),
+        "Install CUPTI 11, or upgrade the driver. On nodes with compute capability 7.0, use no driver branch after 580"
+    );
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn a_dependency_can_need_a_newer_driver_than_the_wheel() {
     assert!(suggestion.uncovered[0].message.contains("a triton that needs a newer driver"));
     assert_eq!(suggestion.uncovered[0].fix.as_deref(), Some("Upgrade the driver to 525.60.13 or later"));
     let for_pascal = suggestion.builds[0].upgrades[0].fix.as_deref().unwrap();
-    assert!(for_pascal.contains("525.60.13 or later, but not past branch 580"), "{for_pascal}");
+    assert!(for_pascal.ends_with("6.0, use no driver branch after 580"), "{for_pascal}");
 }
 
 #[test]
@@ -298,7 +298,7 @@ fn image_requiring(expression: &str) -> CheckRequest {
 }
 
 /// An installed package with one library, which has cubins for these targets.
-fn environment(package: Value, toolkit: &str, targets: &str) -> CheckRequest {
+pub(crate) fn environment(package: Value, toolkit: &str, targets: &str) -> CheckRequest {
     let images = targets.split(' ').map(|target| json!({"target": target, "toolkit": toolkit})).collect_vec();
     let library = json!({"name": "venv/lib/libgpu.so", "package": package["name"], "environment": "venv",
         "toolkit": toolkit, "fatbins": [{"images": images}]});
