@@ -11,6 +11,8 @@ ARG BINARIES=source
 FROM ${RUST_IMAGE} AS compiler
 WORKDIR /src
 COPY . .
+# As in scripts/release, for smaller programs.
+ENV CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 RUN cargo build --locked --release -p gpufleet -p gpufleet-agent -p gpufleet-server
 
 FROM scratch AS source
