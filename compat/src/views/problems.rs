@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::code::{Code, Severity};
-use crate::finding::{Finding, fix_of, fix_of_code};
+use crate::finding::{Finding, Fixes, fix_of, fix_of_code};
 use crate::fleet::{Census, Fleet, Grouping, NodeGroup, NodeGroupId, NodeGroups, NodeSet, Selector};
 use crate::libraries::all_hazards;
 use crate::node::Problem;
@@ -121,7 +121,25 @@ impl ProblemGroup {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct CauseText {
     message: String,
-    fix: String,
+    fix: CauseFix,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum CauseFix {
+    Worded(String),
+    /// Its words depend on the GPUs of all the cause's nodes.
+    OfHazard(Fixes),
+}
+
+impl CauseFix {
+    fn for_nodes(self, groups: &NodeGroups, census: &Census) -> String {
+        match self {
+            Self::Worded(fix) => fix,
+            Self::OfHazard(fixes) => {
+                fixes.for_devices(census.nvidia_capabilities(groups)).phrase().to_string()
+            }
+        }
+    }
 }
 
 /// Where one cause was found.
@@ -170,8 +188,10 @@ impl<'a> Causes<'a> {
                 _ => true,
             };
             if is_news {
-                let text =
-                    CauseText { message: problem.message.to_string(), fix: fix_of(problem).to_owned() };
+                let text = CauseText {
+                    message: problem.message.to_string(),
+                    fix: CauseFix::Worded(fix_of(problem).to_owned()),
+                };
                 let evidence = self.add(id, problem.severity(), problem.code.as_str(), text);
                 evidence.paths.extend(problem.path.as_ref().map(Text::as_str));
             }
@@ -182,8 +202,7 @@ impl<'a> Causes<'a> {
         for (environment, hazard) in all_hazards(group.profile(), group.stack()) {
             let note = hazard.note;
             let severity = note.code.severity().of_problem().unwrap_or(Severity::Hazard);
-            let fixes = note.fixes.for_devices(group.profile().nvidia_capabilities());
-            let text = CauseText { message: note.message, fix: fixes.phrase().to_string() };
+            let text = CauseText { message: note.message, fix: CauseFix::OfHazard(note.fixes) };
             let evidence = self.add(id, severity, note.code.as_str(), text);
             evidence.paths.extend(hazard.paths.into_iter().map(Text::as_str));
             evidence.environments.insert(environment);
@@ -200,7 +219,7 @@ impl<'a> Causes<'a> {
                     severity,
                     unrecognized_severity: None,
                     message: text.message,
-                    fix: Some(text.fix),
+                    fix: Some(text.fix.for_nodes(&evidence.groups, census)),
                     paths: first(evidence.paths),
                     environments: first(evidence.environments),
                     nodes: census.nodes(&evidence.groups),
@@ -221,7 +240,8 @@ fn largest_first<'a>(
     let mut largest = by_size.by_ref().take(MAX_GROUPS_OF_A_CODE).collect_vec();
     let message = format!("{} more causes; each node's report has its own", by_size.len());
     if let Some(rest) = by_size.map(|(_, evidence)| evidence).reduce(Evidence::merge) {
-        let fix = "List the problems of fewer nodes, with a selector such as id=NAME".to_owned();
+        let fix =
+            CauseFix::Worded("List the problems of fewer nodes, with a selector such as id=NAME".to_owned());
         largest.push((CauseText { message, fix }, rest));
     }
     largest

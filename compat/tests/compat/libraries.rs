@@ -91,6 +91,16 @@ fn triton_is_judged_by_its_own_copies_of_ptxas() {
 }
 
 #[test]
+fn a_hazard_is_one_problem_though_only_some_of_its_gpus_have_a_last_branch() {
+    let found = problems(&["7.0", "8.0"].map(|gpu| installed(node(gpu, gpu, "470.256.02"), "cupti=12.4")));
+    assert_eq!((found.len(), &found[0]["nodes"]["count"]), (1, &json!(2)));
+    assert_eq!(
+        found[0]["fix"],
+        "Install CUPTI 11, or upgrade the driver. On nodes with compute capability 7.0, use no driver branch after 580"
+    );
+}
+
+#[test]
 fn no_fix_is_a_driver_that_has_dropped_the_gpu() {
     let fix = |gpu, driver| problems(&[installed(node("n", gpu, driver), "cupti=12.4")])[0]["fix"].clone();
     assert_eq!(fix("3.7", "470.256.02"), "Install CUPTI 11");
