@@ -25,7 +25,7 @@ pub(crate) fn driver_mismatch(driver: &CudaDriver, device: Capability) -> Option
 pub(crate) fn last_branches(devices: impl IntoIterator<Item = Capability>) -> impl Iterator<Item = Fix> {
     let mut by_branch = BTreeMap::<_, BTreeSet<_>>::new();
     for device in devices {
-        if let Some(last) = tables().target(device.plain()).and_then(|target| target.last_driver_branch) {
+        if let Some(last) = tables().last_driver_branch(device) {
             by_branch.entry(last).or_default().insert(device);
         }
     }

@@ -136,7 +136,7 @@ impl CudaDriver {
 
     /// The last branch that supports `device`, if this driver is past it.
     pub(crate) fn dropped_after(&self, device: Capability) -> Option<u32> {
-        let last = tables().target(device.plain())?.last_driver_branch?;
+        let last = tables().last_driver_branch(device)?;
         let past = match &self.version {
             Some(version) => version.branch() > last,
             None => Some(self.level) > tables().level_of_branch(last),

@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
 use super::amd::AmdTarget;
-use super::target::Target;
+use super::target::{Capability, Target};
 use super::version::{CudaLevel, DriverVersion, LibraryVersion, Llvm, PtxIsa, Toolkit};
 
 /// `Toolkit`'s own parser asks these tables whether a toolkit was released, so it cannot read them.
@@ -111,6 +111,11 @@ pub(crate) fn tables() -> &'static Tables {
 impl Tables {
     pub(crate) fn target(&self, target: Target) -> Option<&TargetRow> {
         self.targets.iter().find(|row| row.target == target)
+    }
+
+    /// The last driver branch that supports `device`, if NVIDIA has named one.
+    pub(crate) fn last_driver_branch(&self, device: Capability) -> Option<u32> {
+        self.target(device.plain())?.last_driver_branch
     }
 
     pub(crate) fn isa(&self, isa: PtxIsa) -> Option<&IsaRow> {

@@ -148,8 +148,7 @@ impl<'a> HazardSearch<'a> {
 
     /// `None` if the drivers that provide `level` have dropped one of the node's devices.
     fn upgrade_to(&self, level: CudaLevel) -> Option<Fix> {
-        let mut last_branches =
-            self.devices.iter().filter_map(|device| tables().target(device.plain())?.last_driver_branch);
+        let mut last_branches = self.devices.iter().filter_map(|device| tables().last_driver_branch(*device));
         let is_reachable = last_branches.all(|last| tables().level_of_branch(last) >= Some(level));
         is_reachable.then_some(Fix::UpgradeToAnyNewerDriver)
     }
